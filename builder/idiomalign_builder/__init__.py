@@ -1,0 +1,1 @@
+"""Writes dataset repos and LoTbench item sets."""

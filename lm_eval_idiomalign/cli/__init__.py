@@ -1,0 +1,1 @@
+"""The `idiomalign` command. Its modules import late, so that `--help` is quick."""

@@ -1,0 +1,36 @@
+"""The `idiomalign` command: one module to a job, each with an `add_commands(app)`."""
+
+import sys
+
+import typer
+
+from lm_eval_idiomalign import __version__
+from lm_eval_idiomalign.cli import attention, audit, dataset, lotbench, results
+from lm_eval_idiomalign.errors import IdiomAlignError
+
+# Locals can hold keys, so a crash must not print them.
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(False, "--version", callback=_print_version, help="Print the version."),
+) -> None:
+    """Build, audit and report on G-IdiomAlign and LoTbench. Models are evaluated with `lm_eval`."""
+
+
+for _module in (dataset, audit, attention, lotbench, results):
+    _module.add_commands(app)
+
+
+def main() -> None:
+    try:
+        app()
+    except (IdiomAlignError, OSError) as error:
+        sys.exit(f"error: {error}")

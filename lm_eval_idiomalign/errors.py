@@ -1,0 +1,16 @@
+"""Errors that users can act on."""
+
+from importlib.util import find_spec
+
+
+class IdiomAlignError(ValueError):
+    """Bad input or set-up. The message names the cause and, where there is one, the fix."""
+
+
+def require(module: str, extra: str, purpose: str) -> None:
+    """Name a missing optional library with its install command."""
+    if find_spec(module) is None:
+        raise IdiomAlignError(
+            f"{purpose} needs {module}, which is not installed. "
+            f'In a clone of lm-eval-idiomalign, run: pip install ".[{extra}]"'
+        )

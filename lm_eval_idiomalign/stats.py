@@ -1,0 +1,52 @@
+"""Means over directions, with standard errors that respect shared pairs and items."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Scores(NamedTuple):
+    """One metric on one leaf. A value is None where the metric does not apply to the item."""
+
+    values: Sequence[float | None]
+    clusters: Sequence[str]
+
+
+class Estimate(NamedTuple):
+    mean: float
+    stderr: float | None
+    """None with fewer than two clusters."""
+
+
+def estimate(leaves: Sequence[Scores], *, by_items: bool = False) -> Estimate | None:
+    """The mean of the leaves' means (or of all items), with a cluster-robust standard error.
+
+    Each item's weighted residual is summed within its cluster, across leaves, before squaring. With one
+    item to a cluster and one leaf, this is the usual standard error of a mean. None without values.
+    """
+    codes: dict[str, int] = {}
+    strata = []
+    for leaf in leaves:
+        values = np.array(leaf.values, dtype=float)
+        known = ~np.isnan(values)
+        if known.any():
+            clusters = np.array([codes.setdefault(cluster, len(codes)) for cluster in leaf.clusters])
+            strata.append((values[known], clusters[known]))
+    if not strata:
+        return None
+    weights = [len(values) if by_items else 1 for values, _ in strata]
+    total = sum(weights)
+    mean = math.fsum(w * values.mean() for w, (values, _) in zip(weights, strata, strict=True)) / total
+    n_clusters = len(np.unique(np.concatenate([clusters for _, clusters in strata])))
+    if n_clusters < 2:
+        return Estimate(mean, None)
+    residuals = np.zeros(len(codes))
+    for weight, (values, clusters) in zip(weights, strata, strict=True):
+        own = len(np.unique(clusters))
+        # A leaf of one cluster has no spread of its own, so it is measured from the overall mean.
+        centre, n = (values.mean(), own) if own > 1 else (mean, n_clusters)
+        scale = weight / total / len(values) * math.sqrt(n / (n - 1))
+        np.add.at(residuals, clusters, (values - centre) * scale)
+    return Estimate(mean, math.sqrt(residuals @ residuals))

@@ -1,0 +1,1 @@
+"""The task YAML, as a package so that an install can find it."""
