@@ -1,0 +1,1 @@
+"""Times the product against what a user could do without it. Run `python -m benchmarks`."""
