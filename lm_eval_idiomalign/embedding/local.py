@@ -1,0 +1,101 @@
+"""A sentence-transformers model, from the Hub or a folder."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from lm_eval_idiomalign.embedding.embedder import Embedder, Vectors
+from lm_eval_idiomalign.errors import IdiomAlignError, require
+from lm_eval_idiomalign.text import digest
+
+DEVICE_VARIABLE = "IDIOMALIGN_EMBEDDER_DEVICE"
+_BATCH_TOKENS = {"cpu": 1024}
+_ACCELERATOR_BATCH_TOKENS = 8192
+_TOKENIZED_AT_ONCE = 4096
+_FORMS = "Give a sentence-transformers NAME[@REVISION], a folder, 'paper', or an endpoint as BASE_URL#MODEL."
+
+
+def open_hub_model(name: str, revision: str) -> Embedder:
+    require("sentence_transformers", "hf", "An embedder that is not an endpoint")
+    from huggingface_hub import snapshot_download
+
+    try:
+        # A snapshot's folder is named after its commit, also when it is found offline.
+        commit = Path(snapshot_download(name, revision=revision, allow_patterns="config.json")).name
+    except Exception as error:
+        raise _unusable(f"{name}@{revision}", error) from error
+    return _open(name, name, commit, revision=commit)
+
+
+def open_folder(spec: str) -> Embedder:
+    require("sentence_transformers", "hf", "An embedder that is not an endpoint")
+    folder = Path(spec).expanduser().resolve()
+    if not any((folder / name).is_file() for name in ("modules.json", "config.json")):
+        raise IdiomAlignError(f"The embedder {spec} is not a folder with a modules.json or config.json.")
+    return _open(str(folder), f"local/{folder.name}", _fingerprint(folder))
+
+
+def _fingerprint(folder: Path) -> str:
+    hashes = {}
+    for path in folder.rglob("*"):
+        name = path.relative_to(folder)
+        if path.is_file() and path.suffix != ".md" and not any(part[0] == "." for part in name.parts):
+            sha = hashlib.sha256()
+            with path.open("rb") as file:
+                while block := file.read(1 << 20):
+                    sha.update(block)
+            hashes[name.as_posix()] = sha.hexdigest()
+    return digest(hashes)
+
+
+def _open(source: str, name: str, version: str, **options: str) -> Embedder:
+    from sentence_transformers import SentenceTransformer
+
+    try:
+        model = SentenceTransformer(source, device=os.environ.get(DEVICE_VARIABLE) or None, **options)
+        return Embedder(name, version, partial(_encode, model.eval()))
+    except Exception as error:  # The libraries share no error type.
+        raise _unusable(source, error) from error
+
+
+def _unusable(source: str, error: Exception) -> IdiomAlignError:
+    cause = " ".join(str(error).split())[:300]
+    return IdiomAlignError(f"Cannot load the embedder {source} ({type(error).__name__}: {cause}). {_FORMS}")
+
+
+def _encode(model: Any, texts: Sequence[str]) -> Iterator[tuple[Sequence[int], Vectors]]:
+    budget = _BATCH_TOKENS.get(model.device.type, _ACCELERATOR_BATCH_TOKENS)
+    for positions in _batches(_lengths(model, texts), budget):
+        batch = [texts[position] for position in positions]
+        vectors = model.encode(batch, batch_size=len(batch), convert_to_tensor=True, show_progress_bar=False)
+        yield positions, vectors.float().cpu().numpy()
+
+
+def _lengths(model: Any, texts: Sequence[str]) -> list[int]:
+    """In tokens. `encode` sorts by characters, which pads a batch of mixed scripts heavily."""
+    if not callable(model.tokenizer):  # Static embeddings are not padded.
+        return [1] * len(texts)
+    return [
+        len(ids)
+        for start in range(0, len(texts), _TOKENIZED_AT_ONCE)
+        for ids in model.tokenizer(
+            texts[start : start + _TOKENIZED_AT_ONCE], truncation=True, return_attention_mask=False
+        )["input_ids"]
+    ]
+
+
+def _batches(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
+    """Positions by rising length, in batches that hold few tokens of padding and at most `budget` in all."""
+    batch: list[int] = []
+    tokens = 0
+    for position in sorted(range(len(lengths)), key=lengths.__getitem__):
+        padded = len(batch) * lengths[position]
+        if batch and (padded + lengths[position] > budget or padded - tokens > budget // 16):
+            yield batch
+            batch, tokens = [], 0
+        batch.append(position)
+        tokens += lengths[position]
+    yield batch

@@ -1,0 +1,1 @@
+"""Gloss-contrastive generation: prompts, reading an idiom from a reply, and scores."""

@@ -1,0 +1,40 @@
+"""The two prompts. The paper does not give its wording, so this is ours."""
+
+from typing import Literal, NamedTuple
+
+from lm_eval_idiomalign.data.rows import Pair
+from lm_eval_idiomalign.languages import language_name
+
+PROMPT_VERSION = "1"
+Condition = Literal["nogloss", "gloss"]
+CONDITIONS: tuple[Condition, Condition] = ("nogloss", "gloss")
+Span = tuple[int, int]
+
+
+class Prompt(NamedTuple):
+    text: str
+    idiom_span: Span
+    """`text[start:end]` is the source idiom."""
+    gloss_span: Span | None
+    """None without the gloss."""
+
+
+def build_prompt(pair: Pair, condition: Condition) -> Prompt:
+    """What varies comes last, so that a prefix cache serves a whole direction and then both conditions."""
+    source, target = language_name(pair.source_lang), language_name(pair.target_lang)
+    text = (
+        "Give the idiom in the target language that has the same meaning as the source idiom. "
+        "Reply with one idiom only, with no explanation.\n\n"
+        f"Target language: {target}\n"
+        f"{source} idiom: "
+    )
+    text, idiom_span = _append(text, pair.source_idiom)
+    gloss_span = None
+    if condition == "gloss":
+        text, gloss_span = _append(f"{text}\nMeaning: ", pair.source_gloss)
+    return Prompt(f"{text}\n{target} idiom:", idiom_span, gloss_span)
+
+
+def _append(text: str, value: str) -> tuple[str, Span]:
+    line = " ".join(value.split())
+    return text + line, (len(text), len(text) + len(line))
