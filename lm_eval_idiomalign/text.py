@@ -4,6 +4,7 @@ import hashlib
 import unicodedata
 from functools import cache, lru_cache
 
+import ftfy
 import msgspec
 import opencc
 import regex
@@ -11,6 +12,7 @@ import regex
 _APOSTROPHES = regex.compile(r"(?<=\p{L})[’‘ʼ´`](?=\p{L})")
 _INVISIBLE = regex.compile(r"[\p{Cf}\p{Variation_Selector}]")
 _SEPARATORS = regex.compile(r"(?:(?!(?<=\p{L})'\p{L})[\p{P}\s~`])+")
+_TRIMMED_A_GRAVE = regex.compile(r"(?<=\p{Ll})Ã$")
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}ー]"
 _NEEDLESS_SPACE = regex.compile(rf"(?<={_UNSPACED}) | (?={_UNSPACED})")
 
@@ -26,6 +28,12 @@ def simplified(text: str) -> str:
 
 def traditional(text: str) -> str:
     return _converter("s2t").convert(text)
+
+
+def repaired(text: str) -> str:
+    """`text` without mojibake: the release spells many French idioms like `acte manquÃ©`."""
+    # A garbled "à" ends in a no-break space, which trimming has removed from the end of a text.
+    return text if text.isascii() else ftfy.fix_encoding(_TRIMMED_A_GRAVE.sub("Ã\xa0", text))
 
 
 @lru_cache(maxsize=1 << 17)
