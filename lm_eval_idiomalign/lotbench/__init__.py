@@ -1,0 +1,1 @@
+"""LoTbench: the multi-round creativity game, its items and its judge."""

@@ -1,0 +1,239 @@
+"""A LoTbench item, and the folder that holds a set of them."""
+
+import hashlib
+import io
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Literal
+
+import msgspec
+from PIL import Image
+
+from lm_eval_idiomalign.errors import IdiomAlignError
+from lm_eval_idiomalign.lotbench.leaks import gives_away
+from lm_eval_idiomalign.text import digest, fold
+
+FORMAT = 1
+BLANK = "____"
+MANIFEST = "lotbench.json"
+ITEMS = "items.jsonl"
+STARTER = Path(__file__).with_name("starter")
+
+WEAKER = 3
+MAX_ANSWER = 100
+MAX_TEXT = 4000
+MAX_CLUES = 10
+MAX_ITEMS_BYTES = 100 * 2**20
+MAX_PICTURE_BYTES = 10 * 2**20
+MAX_PIXELS = 25_000_000
+PICTURE_FORMATS = ("PNG", "JPEG", "WEBP", "GIF")
+
+Writer = Literal["person", "model", "both"]
+
+
+class WrittenBy(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Who wrote each field; None where the item lacks it. For `answer`, who chose the words to blank."""
+
+    picture: Writer | None = None
+    caption: Writer
+    response: Writer
+    answer: Writer
+    explanation: Writer
+    clues: Writer
+    chain: Writer
+    weaker: Writer | None = None
+
+
+class Joke(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """All that the judge knows of an item."""
+
+    id: str
+    lang: Annotated[str, msgspec.Meta(pattern="^[a-z]{2,3}$")] = "en"
+    caption: str
+    """What the picture shows, or the text that the response answers."""
+    response: str
+    """The creative response, with one BLANK."""
+    answer: str
+    """The key words that belong in the blank."""
+    explanation: str
+    chain: str = ""
+    """The causal chain from the scene to the answer. Every item of a set has one."""
+
+    def filled(self, words: str | None = None) -> str:
+        """The response with `words`, or else the answer, in its blank."""
+        return self.response.replace(BLANK, self.answer if words is None else words)
+
+
+class LotItem(Joke, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    picture: str | None = None
+    """A path inside the set's folder."""
+    clues: tuple[str, ...]
+    """The faintest first."""
+    weaker: tuple[str, ...] = ()
+    """Three poorer answers, the best of them first; none if the item has no choice questions."""
+    written_by: WrittenBy
+
+
+class About(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    format: int = FORMAT
+    name: str
+    credit: str
+    licence: str
+    writer: str | None = None
+    """The model behind the fields marked `model`."""
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+@dataclass(frozen=True)
+class ItemSet:
+    folder: Path
+    about: About
+    items: tuple[LotItem, ...]
+    digest: str
+    """Covers every field of every item, and the pictures' bytes."""
+
+    @property
+    def has_pictures(self) -> bool:
+        return all(item.picture for item in self.items)
+
+    @property
+    def origin(self) -> str:
+        """Who wrote the responses: `model-written`, `human-written` or `mixed`."""
+        writers = {item.written_by.response for item in self.items}
+        return (
+            "model-written" if writers == {"model"} else "human-written" if writers == {"person"} else "mixed"
+        )
+
+    def picture(self, item: LotItem) -> bytes | None:
+        return read_picture(self.folder, item.picture) if item.picture else None
+
+
+def joke_faults(joke: Joke) -> Iterator[str]:
+    for field in ("id", "caption", "response", "answer", "explanation", "chain"):
+        text, limit = getattr(joke, field), MAX_ANSWER if field == "answer" else MAX_TEXT
+        if not text.strip() and field != "chain":
+            yield f"{field} is empty"
+        if len(text) > limit:
+            yield f"{field} is longer than {limit} characters"
+    if joke.response.count(BLANK) != 1:
+        yield f"response must hold the blank {BLANK} once"
+
+
+def item_faults(item: LotItem) -> Iterator[str]:
+    """Why the item cannot be played, the cheapest checks first."""
+    yield from joke_faults(item)
+    if not item.chain.strip():
+        yield "chain is empty"
+    if not 1 <= len(item.clues) <= MAX_CLUES or not all(0 < len(c.strip()) <= MAX_TEXT for c in item.clues):
+        yield f"clues must hold 1 to {MAX_CLUES} texts of up to {MAX_TEXT} characters"
+    if len(item.weaker) not in (0, WEAKER) or not all(0 < len(w.strip()) <= MAX_ANSWER for w in item.weaker):
+        yield f"weaker must be empty or hold {WEAKER} answers of up to {MAX_ANSWER} characters"
+    if len({fold(words, item.lang) for words in (item.answer, *item.weaker)}) <= len(item.weaker):
+        yield "weaker repeats an answer"
+    for field in ("picture", "weaker"):
+        if bool(getattr(item, field)) != bool(getattr(item.written_by, field)):
+            yield f"written_by.{field} must be given if, and only if, the item has {field}"
+    seen = {"caption": item.caption, "response": item.response}
+    for field, text in (seen | {f"clue {n}": clue for n, clue in enumerate(item.clues, 1)}).items():
+        if gives_away(text, item.answer, item.lang):
+            yield f"{field} gives the answer away"
+
+
+def read_picture(folder: Path, name: str) -> bytes:
+    """A picture's bytes. They go to other people's servers, so it must be a picture, and inside `folder`."""
+    path = folder / name
+    if "\0" in name or "\\" in name or PurePosixPath(name).is_absolute():
+        raise IdiomAlignError(f"picture {name!r} must be a relative path written with /")
+    if not path.resolve().is_relative_to(folder.resolve()):
+        raise IdiomAlignError(f"picture {name!r} leaves the folder {folder}")
+    if not path.is_file():
+        raise IdiomAlignError(f"picture {name!r} is not in {folder}")
+    with path.open("rb") as file:
+        data = file.read(MAX_PICTURE_BYTES + 1)
+    picture_format(data, name)
+    return data
+
+
+def picture_format(data: bytes, name: str) -> str:
+    """The format of a picture that is within the limits, in lower case."""
+    if len(data) > MAX_PICTURE_BYTES:
+        raise IdiomAlignError(f"picture {name!r} is larger than {MAX_PICTURE_BYTES // 2**20} MiB")
+    try:
+        with Image.open(io.BytesIO(data), formats=PICTURE_FORMATS) as image:
+            pixels, kind = image.width * image.height, str(image.format).lower()
+            image.verify()
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise IdiomAlignError(f"picture {name!r} is not a readable PNG, JPEG, WebP or GIF file") from error
+    if pixels > MAX_PIXELS:
+        raise IdiomAlignError(f"picture {name!r} has more than {MAX_PIXELS:,} pixels")
+    return kind
+
+
+def open_items(spec: str | Path | None = None) -> ItemSet:
+    """The checked item set in the folder `spec`; None is the set inside the package."""
+    return _starter() if spec in (None, "", "starter") else _read(Path(str(spec)).expanduser())
+
+
+def write_items(folder: Path, about: About, items: Iterable[LotItem]) -> ItemSet:
+    """Write a set into `folder`, which already holds its pictures, and read it back."""
+    (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(about)) + b"\n")
+    (folder / ITEMS).write_bytes(msgspec.json.Encoder().encode_lines(items))
+    return _read(folder)
+
+
+@cache
+def _starter() -> ItemSet:
+    return _read(STARTER)
+
+
+def _read(folder: Path) -> ItemSet:
+    about = _read_about(folder)
+    path = folder / ITEMS
+    items: dict[str, LotItem] = {}
+    pictures: dict[str, str] = {}
+    for number, line in enumerate(_text(path).split("\n"), 1):
+        if not line.strip():
+            continue
+        try:
+            item = msgspec.json.decode(line, type=LotItem)
+            if fault := "its id is used twice" if item.id in items else next(item_faults(item), None):
+                raise IdiomAlignError(f"item {item.id[:80]!r}: {fault}")
+            if item.picture and item.picture not in pictures:
+                pictures[item.picture] = hashlib.sha256(read_picture(folder, item.picture)).hexdigest()
+        except (msgspec.DecodeError, IdiomAlignError) as error:
+            raise IdiomAlignError(f"{path}, line {number}: {error}") from error
+        items[item.id] = item
+    if not items:
+        raise IdiomAlignError(f"{path} holds no items")
+    return ItemSet(folder, about, tuple(items.values()), digest([list(items.values()), pictures]))
+
+
+def _read_about(folder: Path) -> About:
+    path = folder / MANIFEST
+    text = _text(path)
+    try:
+        found = msgspec.json.decode(text, type=_Version).format
+        if found != FORMAT:
+            raise IdiomAlignError(f"{path} has format {found}; this version reads format {FORMAT}")
+        return msgspec.json.decode(text, type=About)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise IdiomAlignError(f"{path}: {error}") from error
+
+
+def _text(path: Path) -> str:
+    if not path.is_file():
+        raise IdiomAlignError(
+            f"{path.parent} is not a LoTbench item set: it has no {path.name}. "
+            "Give a folder written by `idiomalign lotbench build`."
+        )
+    if path.stat().st_size > MAX_ITEMS_BYTES:
+        raise IdiomAlignError(f"{path} is larger than {MAX_ITEMS_BYTES // 2**20} MiB")
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise IdiomAlignError(f"{path} is not UTF-8: save it as UTF-8") from error

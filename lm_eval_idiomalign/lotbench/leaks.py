@@ -1,0 +1,72 @@
+"""Whether a text that the player sees gives the answer away."""
+
+from functools import lru_cache
+
+import regex
+import snowballstemmer
+
+from lm_eval_idiomalign.languages import language_name
+from lm_eval_idiomalign.text import fold
+
+_WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+")
+_POSSESSIVE = regex.compile(r"'s\b")
+# These scripts have no spaces, or join particles to the word, so the answer is sought inside words.
+_JOINED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
+_HAS_JOINED = regex.compile(rf"[{_JOINED}]")
+_JOINED_RUN = regex.compile(rf"[{_JOINED}]+")
+_KANA_ENDING = regex.compile(r"(?<=\p{Han})\p{Hiragana}+$")
+_HIRAGANA = {code: code - 0x60 for code in range(ord("ァ"), ord("ヶ") + 1)}
+_SMALL_WORDS = {
+    "en": "a an the my your his her its our their of to in on at for and some",
+    "de": "der die das den dem des ein eine einen einem einer mein meine und",
+    "es": "el la los las un una unos unas mi mis de del y",
+    "fr": "le la les l un une des du de d mon ma mes et",
+    "pt": "o a os as um uma meu minha de do da e",
+}
+_IRREGULAR = {
+    "calves": "calf", "children": "child", "elves": "elf", "feet": "foot", "geese": "goose",
+    "halves": "half", "knives": "knife", "leaves": "leaf", "lice": "louse", "loaves": "loaf",
+    "men": "man", "mice": "mouse", "oxen": "ox", "shelves": "shelf", "teeth": "tooth",
+    "thieves": "thief", "wives": "wife", "wolves": "wolf", "women": "woman",
+}  # fmt: skip
+
+
+def gives_away(text: str, answer: str, lang: str = "en") -> bool:
+    """Whether `text` holds every key word of `answer`, in any order, case, spacing or inflection.
+
+    One word of several is a hint, not the answer. Synonyms and translations are not found.
+    """
+    text, answer = _plain(text), _plain(answer)
+    words = _WORD.findall(answer)
+    if not words:
+        return bool(answer) and answer in text
+    if _HAS_JOINED.search(answer):
+        return _sounds(_KANA_ENDING.sub("", answer)) in _sounds(text)
+    keys = [word for word in words if word not in _SMALL_WORDS.get(lang, "").split()] or words
+    said = _WORD.findall(_JOINED_RUN.sub(" ", text))
+    # Runs of words stand for compounds: "alarm clock", "alarm-clock" and "alarmclock" are one thing.
+    runs = {"".join(said[at : at + n]) for n in (1, 2, 3) for at in range(len(said))}
+    wanted = {_stem(key, lang) for key in keys}
+    compound = _stem("".join(keys), lang)
+    initials = {key[0] for key in keys}
+    stems = {_stem(run, lang) for run in runs if run[0] in initials}
+    return wanted <= stems or compound in stems
+
+
+def _plain(text: str) -> str:
+    # Folded as Chinese in every language, since a Chinese word can stand in any text.
+    return _POSSESSIVE.sub("", fold(text, "zh"))
+
+
+def _sounds(text: str) -> str:
+    return text.replace(" ", "").translate(_HIRAGANA)
+
+
+@lru_cache(maxsize=1 << 16)
+def _stem(word: str, lang: str) -> str:
+    if lang == "en":
+        word = _IRREGULAR.get(word, word)
+    algorithm = language_name(lang).lower()
+    if algorithm not in snowballstemmer.algorithms():
+        return word
+    return snowballstemmer.stemmer(algorithm).stemWord(word)
