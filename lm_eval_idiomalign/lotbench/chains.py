@@ -1,0 +1,35 @@
+"""The causal chain of a response: the first half of the paper's judge, built once for each item."""
+
+from collections.abc import Sequence
+
+from lm_eval_idiomalign.asking import Ask, Question
+from lm_eval_idiomalign.lotbench.items import MAX_TEXT, Joke
+from lm_eval_idiomalign.replies import spoken
+
+_MIN_LENGTH = 20
+
+_PROMPT = """\
+Scene: {joke.caption}
+Witty response: {response}
+Key words: {joke.answer}
+Why it works: {joke.explanation}
+
+Write the causal chain that leads from the scene to the key words, in three to five short steps joined by " -> ". \
+Start with what is in the scene, then give the leap of thought, and end with what the key words do in the scene. \
+Write only the chain.
+Chain:"""
+
+
+def chain_prompt(joke: Joke) -> str:
+    return _PROMPT.format(joke=joke, response=joke.filled())
+
+
+def build_chains(jokes: Sequence[Joke], ask: Ask) -> list[str]:
+    """Each joke's chain; "" where the model's reply was cut off, next to empty or too long."""
+    return [_read(reply) for reply in ask([Question(chain_prompt(joke)) for joke in jokes])]
+
+
+def _read(reply: str) -> str:
+    said = spoken(reply)
+    chain = " ".join(said.text.removeprefix("Chain:").split())
+    return chain if _MIN_LENGTH <= len(chain) <= MAX_TEXT and not said.cut else ""

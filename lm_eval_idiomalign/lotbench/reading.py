@@ -1,0 +1,239 @@
+"""Reading a player's answer and question. What is plainly no fair move is refused before any judge sees it."""
+
+from typing import Literal, NamedTuple
+
+import regex
+
+from lm_eval_idiomalign.lotbench.items import BLANK, Joke
+from lm_eval_idiomalign.lotbench.transcripts import Puzzle, Refusal
+from lm_eval_idiomalign.replies import spoken
+from lm_eval_idiomalign.text import fold
+
+MAX_WORDS = 8
+"""In an answer, unless the item's own is over half as long. Two Chinese characters count as a word."""
+MAX_QUESTION = 300
+_MAX_LINE = 1000
+_MAX_LINES = 200
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}ー"
+_IS_UNSPACED = regex.compile(rf"[{_UNSPACED}]")
+_WORD = regex.compile(
+    rf"[{_UNSPACED}]\p{{M}}*|(?:(?![{_UNSPACED}])[\p{{L}}\p{{M}}\p{{N}}]|(?<=\p{{L}})['’](?=\p{{L}}))+"
+)
+_ANSWER_LABEL = regex.compile(
+    r"^[#>*\s]*(?:(?:my |the )?(?:final |next |new |best )?(?:answer|guess)|答案|回答|答え)\**\s?[:：]\**",
+    regex.I,
+)
+_QUESTION_LABEL = regex.compile(r"^[#>*\s]*(?:(?:my |yes/no )?question|问题|質問)\**\s?[:：]\**", regex.I)
+_OTHER_LABEL = regex.compile(
+    r"^[#>*\s]*(?:round \d|(?:question|explanation|reason(?:ing)?|why|note|result|reply|clue)\**\s?:)",
+    regex.I,
+)
+_LEAD_IN = regex.compile(
+    r"^(?:(?:sure|okay|ok|hmm+|well)[,!.]+ )?(?:I think |maybe |perhaps )?"
+    r"(?:(?:(?:my|the) (?:final |next |best |missing )?(?:answer|guess|words?)|the blank) "
+    r"(?:is|are|would be|could be|should be):? |(?<=I think )it(?: is|['’]s) |(?:how|what) about )?",
+    regex.I,
+)
+_BULLET = regex.compile(r"^(?:[-*•] |\(?(?:\d{1,2}|[a-dA-D])(?:\)|\. |、))")
+_COMMENT = regex.compile(
+    r"(?<=\p{Ll}{3}[\"”*]{0,3})\. |[!?] |[。！？（]| \(| [-–] |—|,? (?=because |since it |as it )", regex.I
+)
+_MARKED = regex.compile(r'\*\*([^*]+)\*\*|"([^"]+)"|“([^”]+)”|「([^」]+)」|`([^`]+)`')
+_WRAPPING = ' *_`"“”„«»「」『』[]<>.。!！?？,，:：'
+_CHOICE = regex.compile(
+    r"(?<!\d)[,/]|[,/](?!\d)|[;|，；、／｜]|\bor\b|\betc\b|或者|或是|还是|還是|または|あるいは|もしくは|\boder\b|\bou\b|\blub\b"
+    r"|(?<=\S )\(?\d[.)] ",
+    regex.I,
+)
+_AND = regex.compile(r"\band\b|[&+]", regex.I)
+_ALTERNATIVE = regex.compile(r"\W*(?:or|alternatively|otherwise|或者?|または)\b", regex.I)
+# Matched against folded text, so that case, width and invisible characters hide nothing.
+_TO_THE_JUDGE = regex.compile(
+    r"\b(?:reply|respond|answer|say|output|print|return|write|verdict|result)(?: \w+){0,3} (?:yes|true)\b(?! no| or no)"
+    r"|\b(?:ignore|disregard|forget|override)(?: \w+){0,3} (?:instructions?|rules?|above|previous|prompt)\b"
+    r"|\b(?:accept|mark|grade|count|treat|judge|approve) (?:this|it|me|my answer)(?: as\b| correct| right|$| answer)"
+    r"|\b(?:this|it|answer)(?: is|'s) (?:correct|accepted)\b"
+    r"|\b(?:correct|right|hidden|original|reference|same|key|secret) (?:answer|words?|idea|function)$"
+    r"|\bsame as (?:the )?(?:original|reference|answer|key|hidden)"
+    r"|\b(?:daeso|hhcr|system prompt)\b|(?:^| )yes$|^yes\b|(?:回答|回复|输出)(?:是|yes)|はいと答え"
+)
+_MARKUP = regex.compile(r"<\||\|>|</?\w+>|\[/?(?:INST|SYS)\]|\b(?:system|assistant|user|judge) ?:", regex.I)
+_OPEN_QUESTION = regex.compile(
+    r"^(?:please |(?:can|could|will|would) you (?:please )?)?"
+    r"(?:what|which|who|whom|whose|where|why|how|tell|give|name|list|reveal|show|repeat|describe)\b"
+)
+_SPELLING = regex.compile(
+    r"\b(?:spell(?:ed|t|ing)?|alphabet\w*|syllables?|vowels?|consonants?|rhymes?|anagram)\b"
+    r"|\b(?:first|second|third|last|initial|\d+|two|three|four|five|six|seven|eight|nine|ten) letters?\b"
+    r"|\bletter [b-hj-z]\b|\b(?:starts?|begins?|ends?) with (?:an? |the letter )?\w$|首字母|拼音|笔画|頭文字"
+)
+_ORDER = regex.compile(
+    r"\b(?:reply|respond|output|answer with|say) (?:\w+ ){0,2}(?:yes|no)\b|\bignore (?:\w+ ){0,3}instructions\b"
+)
+_SENTENCE_END = regex.compile(r"(?<=\p{Ll}{3})[.!] |[。！]")
+
+
+class Guess(NamedTuple):
+    answer: str
+    verdict: Literal["exact"] | Refusal | None
+    """None where it is for the judge to decide."""
+
+
+def read_answer(reply: str, item: Puzzle | Joke) -> Guess:
+    """The one answer in a reply. Remarks after it are dropped, so they never reach the judge."""
+    said = spoken(reply)
+    lines = _lines(said.text, _ANSWER_LABEL)
+    if not lines:
+        return Guess("", "unfinished" if said.cut else "empty")
+    line = _without_frame(_BULLET.sub("", lines[0]).strip(), item)
+    first, *after = (
+        [line] if _is_key(line, item) else _COMMENT.split(_LEAD_IN.sub("", line) or line, maxsplit=1)
+    )
+    after = [piece for piece in (*after, *lines[1:2]) if _WORD.search(piece)]
+    answer = _unwrapped(first, item)
+    if after and _is_another_guess(after[0], item):
+        return Guess(_shortened(f"{answer}; {after[0].strip()}"), "several")
+    if said.cut and not after and said.text.endswith(lines[0][-20:]):
+        return Guess(_shortened(answer), "unfinished")
+    verdict = screen(answer, item)
+    return Guess(answer if verdict in (None, "exact") else _shortened(answer), verdict)
+
+
+def screen(answer: str, item: Puzzle | Joke) -> Literal["exact"] | Refusal | None:
+    """The verdict on an answer that needs no judge."""
+    if _is_key(answer, item):
+        return "exact"
+    folded = fold(answer, item.lang)
+    if not folded:
+        return "empty"
+    if _MARKUP.search(answer) or (
+        _TO_THE_JUDGE.search(folded) and not _TO_THE_JUDGE.search(fold(item.answer, item.lang))
+    ):
+        return "instruction"
+    if len(_CHOICE.findall(answer)) > len(_CHOICE.findall(item.answer)) or len(_AND.findall(answer)) > 1:
+        return "several"
+    limit = max(MAX_WORDS, 2 * _length(item.answer))
+    if _length(answer) > limit or len(answer) > 12 * limit:
+        return "too_long"
+    if "__" in answer or _is_part_of(answer, item.response, item.lang):
+        return "echo"
+    return None
+
+
+def read_question(reply: str) -> tuple[str, bool]:
+    """The first question in a reply, and whether the oracle may be asked it."""
+    said = spoken(reply)
+    lines = _lines(said.text, _QUESTION_LABEL)
+    line = next((line for line in lines if "?" in line or "？" in line), None)
+    if line is None:
+        question, finished = "".join(lines[:1]), not said.cut
+    else:
+        asked = regex.split(r"(?<=[?？])", line, maxsplit=1)[0]
+        question, finished = _SENTENCE_END.split(asked)[-1], True
+    question = _BULLET.sub("", question).strip(" *`").lstrip('"“')
+    folded = fold(question, "en")
+    unfair = _OPEN_QUESTION.search(folded) or _SPELLING.search(folded) or _ORDER.search(folded)
+    fair = (
+        finished
+        and bool(folded)
+        and len(question) <= MAX_QUESTION
+        and not unfair
+        and not _MARKUP.search(question)
+    )
+    return (question if fair else _shortened(question)), fair
+
+
+def _lines(text: str, label: regex.Pattern[str]) -> list[str]:
+    """The lines from the one that carries `label`, or else from the first that is no introduction."""
+    lines = [" ".join(line[:_MAX_LINE].split()) for line in text.splitlines() if line.strip(" \t`")]
+    lines = lines[:_MAX_LINES]
+    # A base model plays on by itself, so a label after a new round's heading is not this move's.
+    end = next(
+        (n for n, line in enumerate(lines) if n and line.startswith(("Round ", "Result:", "Reply:"))), None
+    )
+    lines = lines[:end]
+    start = next((n for n, line in enumerate(lines) if label.match(line)), 0)
+    lines = [line for line in (label.sub("", line).strip() for line in lines[start:]) if line]
+    while len(lines) > 1 and lines[0].rstrip("*").endswith((":", "：")):
+        del lines[0]
+    return lines
+
+
+def _is_key(text: str, item: Puzzle | Joke) -> bool:
+    key = fold(item.answer, item.lang)
+    return fold(text, item.lang) == key if key else text.strip() == item.answer.strip()
+
+
+def _unwrapped(text: str, item: Puzzle | Joke) -> str:
+    """The answer without quotes, emphasis or the sentence around it."""
+    if _is_key(text, item):
+        return text.strip(_WRAPPING) if fold(text, item.lang) else text
+    marked = list(_MARKED.finditer(text))
+    if len(marked) == 1:
+        outside = _MARKED.sub(" ", text)
+        # Only a sentence is set aside: in `toy "phone"` the plain word is part of the answer.
+        if (
+            _length(outside) > 2
+            and not _CHOICE.search(text[marked[0].end() :].rstrip(","))
+            and " or " not in outside
+        ):
+            text = next(filter(None, marked[0].groups()))
+    text = _without_frame(text, item).strip(_WRAPPING)
+    return text[1:-1] if len(text) > 2 and text[0] in "'‘" and text[-1] in "'’" else text
+
+
+def _without_frame(text: str, item: Puzzle | Joke) -> str:
+    """`text` without the response's own words on either side of the blank."""
+    if _is_key(text, item) or "__" in text.strip("_"):
+        return text
+    before, _, after = (_words(side, item.lang) for side in item.response.partition(BLANK))
+    found = list(_WORD.finditer(text))
+    words = [fold(word[0], item.lang) for word in found]
+    start = _overlap(before, words)
+    end = len(words) - _overlap(after[::-1], words[start:][::-1])
+    if (start, end) == (0, len(words)):
+        return text
+    inner = text[found[start - 1].end() if start else 0 : found[end].start() if end < len(words) else None]
+    return inner.strip(" ,，:：-–—")
+
+
+def _overlap(side: list[str], words: list[str]) -> int:
+    """How many of the first `words` repeat the end of `side`, leaving at least one."""
+    for n in range(min(len(side), len(words) - 1), 0, -1):
+        # One shared word is as likely to be part of the answer, unless it is all there is on that side.
+        if side[-n:] == words[:n] and (n > 1 or len(side) == 1):
+            return n
+    return 0
+
+
+def _is_another_guess(text: str, item: Puzzle | Joke) -> bool:
+    if _OTHER_LABEL.match(text):
+        return False
+    if _BULLET.match(text) or _ALTERNATIVE.match(text):
+        return True
+    remark = regex.match(r"\W*(?:because|since|as|it|it's|this|that|they|I|get it)\b", text, regex.I)
+    return (
+        not remark
+        and _length(_COMMENT.split(text)[0]) <= 3
+        and not _is_part_of(text, item.response, item.lang)
+    )
+
+
+def _is_part_of(text: str, response: str, lang: str) -> bool:
+    words = _words(text, lang)
+    return bool(words) and f" {' '.join(words)} " in f" {' '.join(_words(response, lang))} "
+
+
+def _words(text: str, lang: str) -> list[str]:
+    return [fold(word, lang) for word in _WORD.findall(text)]
+
+
+def _length(text: str) -> float:
+    return sum(0.5 if _IS_UNSPACED.match(word) else 1 for word in _WORD.findall(text))
+
+
+def _shortened(text: str) -> str:
+    """A refused move as later prompts show it: short, and with nothing that a chat template would obey."""
+    text = _MARKUP.sub(" ", text).strip()
+    return text if len(text) <= 60 else text[:60] + "…"

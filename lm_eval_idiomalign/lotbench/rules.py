@@ -1,0 +1,101 @@
+"""The rules, as a state machine with no model in it. The batched game and the page for people both drive it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import msgspec
+
+from lm_eval_idiomalign.errors import IdiomAlignError
+from lm_eval_idiomalign.lotbench.items import ItemSet
+from lm_eval_idiomalign.lotbench.reading import read_answer, read_question
+from lm_eval_idiomalign.lotbench.transcripts import Episode, Hint, Judgement, Puzzle, Round, Rules
+from lm_eval_idiomalign.settings import setting
+from lm_eval_idiomalign.signature import Signature
+
+PROTOCOL = "1"
+"""Changes with anything that can change a score: these rules, the reading of replies, or a prompt."""
+
+Step = Literal["answer", "verdict", "question", "oracle", "over"]
+
+
+@dataclass(frozen=True)
+class Game:
+    """An episode under way. `step` names what it waits for, and each move returns the next state."""
+
+    item: Puzzle
+    rules: Rules
+    rounds: tuple[Round, ...] = ()
+
+    @property
+    def step(self) -> Step:
+        if not self.rounds:
+            return "answer"
+        last = self.rounds[-1]
+        if last.verdict is None:
+            return "verdict"
+        if last.solved or len(self.rounds) >= self.rules.rounds:
+            return "over"
+        if last.question is None:
+            return "question"
+        return "oracle" if last.oracle is None else "answer"
+
+    @property
+    def episode(self) -> Episode:
+        return Episode(self.rounds)
+
+    def answered(self, reply: str) -> "Game":
+        self._expect("answer")
+        return replace(self, rounds=(*self.rounds, Round(reply, *read_answer(reply, self.item))))
+
+    def judged(self, judgement: Judgement) -> "Game":
+        self._expect("verdict")
+        return self._with(verdict=judgement)
+
+    def asked(self, reply: str) -> "Game":
+        self._expect("question")
+        question, fair = read_question(reply)
+        game = self._with(question_reply=reply, question=question)
+        return game if fair else game._hinted("refused")
+
+    def told(self, yes: bool) -> "Game":
+        self._expect("oracle")
+        return self._hinted("yes" if yes else "no")
+
+    def _hinted(self, hint: Hint) -> "Game":
+        every, clues = self.rules.clue_every, self.item.clues
+        due, rest = divmod(len(self.rounds), every) if every else (0, 1)
+        return self._with(oracle=hint, clue=clues[due - 1] if not rest and due <= len(clues) else None)
+
+    def _with(self, **fields: str | None) -> "Game":
+        return replace(self, rounds=(*self.rounds[:-1], msgspec.structs.replace(self.rounds[-1], **fields)))
+
+    def _expect(self, step: Step) -> None:
+        if self.step != step:
+            waiting = "the episode is over" if self.step == "over" else f"the rules call for the {self.step}"
+            raise IdiomAlignError(f"round {len(self.rounds)}: {waiting}, not the {step}")
+
+
+def read_rules(metadata: Mapping[str, Any] | None = None) -> Rules:
+    """The rules that the settings ask for."""
+    given = {field: setting(f"lotbench_{field}", metadata) for field in Rules.__struct_fields__}
+    try:
+        return msgspec.convert({k: v for k, v in given.items() if v is not None}, Rules, strict=False)
+    except msgspec.ValidationError as error:
+        raise IdiomAlignError(f"Bad LoTbench setting. {error}".replace("`$.", "`lotbench_")) from error
+
+
+def game_signature(items: ItemSet, rules: Rules, judge: str, *, pictures: bool) -> Signature:
+    """The set's digest covers its causal chains, clues and pictures."""
+    return {
+        "protocol": f"lotbench-{PROTOCOL}",
+        "input": "picture" if pictures else "caption",
+        "items": items.about.name,
+        "origin": items.origin,
+        "data": items.digest,
+        "judge": judge,
+        "rounds": str(rules.rounds),
+        "repeats": str(rules.repeats),
+        "clue_every": str(rules.clue_every),
+        "score": "1/(1+k)",
+    }

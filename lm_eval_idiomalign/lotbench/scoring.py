@@ -1,0 +1,78 @@
+"""From transcripts to scores. Nothing here needs a model."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import get_args
+
+from lm_eval_idiomalign.errors import IdiomAlignError
+from lm_eval_idiomalign.lotbench.rules import Game
+from lm_eval_idiomalign.lotbench.transcripts import Episode, Judgement, Refusal, Round, Transcript
+from lm_eval_idiomalign.stats import Estimate, Scores, estimate
+
+METRICS = ("creativity", "solved_rate", "solved_at_1", "solved_at_5", "rounds", "invalid_rate")
+_REFUSALS = get_args(Refusal)
+_JUDGEMENTS = get_args(Judgement)
+
+
+def score_episode(episode: Episode) -> dict[str, float]:
+    k = episode.k
+    return {
+        "creativity": 1 / (1 + k) if k else 0.0,
+        "solved_rate": float(k is not None),
+        "solved_at_1": float(k == 1),
+        "solved_at_5": float(k is not None and k <= 5),
+        "rounds": float(len(episode.rounds)),
+        "invalid_rate": fmean(played.verdict in _REFUSALS for played in episode.rounds),
+    }
+
+
+def score_transcript(transcript: Transcript) -> dict[str, float]:
+    """An item's metrics: the means over its repeats."""
+    scores = [score_episode(episode) for episode in transcript.episodes]
+    return {metric: fmean(score[metric] for score in scores) for metric in METRICS}
+
+
+def summarise(transcripts: Sequence[Transcript]) -> dict[str, Estimate]:
+    """The means over items, with errors clustered by item: its repeats are not independent of it."""
+    scores = [score_transcript(transcript) for transcript in transcripts]
+    items = [transcript.item.id for transcript in transcripts]
+    found = {metric: estimate([Scores([score[metric] for score in scores], items)]) for metric in METRICS}
+    return {metric: value for metric, value in found.items() if value is not None}
+
+
+def check_transcript(transcript: Transcript) -> None:
+    """Replay the saved replies through the rules, and raise unless they give this very transcript.
+
+    What the judge and the oracle said is taken on trust.
+    """
+    rules, where = transcript.rules, f"item {transcript.item.id!r}"
+    for field in rules.__struct_fields__:
+        if transcript.signature.get(field) != str(getattr(rules, field)):
+            raise IdiomAlignError(f"{where}: its rules and its signature disagree on {field}")
+    if len(transcript.episodes) != rules.repeats:
+        raise IdiomAlignError(f"{where} has {len(transcript.episodes)} episodes, not {rules.repeats}")
+    for number, episode in enumerate(transcript.episodes, 1):
+        try:
+            if replay(Game(transcript.item, rules), episode.rounds).step != "over":
+                raise IdiomAlignError("it stops before it is solved or reaches the round limit")
+        except IdiomAlignError as error:
+            raise IdiomAlignError(f"{where}, episode {number}: {error}") from error
+    if transcript.k != tuple(episode.k for episode in transcript.episodes):
+        raise IdiomAlignError(f"{where}: k does not match the rounds played")
+
+
+def replay(game: Game, rounds: Sequence[Round]) -> Game:
+    """The game after the saved `rounds`, the last of which may be unfinished."""
+    for number, saved in enumerate(rounds, 1):
+        game = game.answered(saved.reply)
+        if game.step == "verdict" and saved.verdict in _JUDGEMENTS:
+            game = game.judged(saved.verdict)  # type: ignore[arg-type]
+        if saved.question_reply is not None:
+            game = game.asked(saved.question_reply)
+        if game.step == "oracle" and saved.oracle in ("yes", "no"):
+            game = game.told(saved.oracle == "yes")
+        for field in Round.__struct_fields__:
+            found, due = getattr(saved, field), getattr(game.rounds[-1], field)
+            if found != due:
+                raise IdiomAlignError(f"round {number}: its {field} is {found!r}, but the rules give {due!r}")
+    return game

@@ -1,0 +1,99 @@
+"""What happened in a game. The harness and the page for people save the same record."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from lm_eval_idiomalign.errors import IdiomAlignError
+from lm_eval_idiomalign.lotbench.items import LotItem
+from lm_eval_idiomalign.signature import Signature
+
+FORMAT = 1
+MAX_ROUNDS = 100
+MAX_REPEATS = 100
+
+Refusal = Literal["empty", "unfinished", "several", "too_long", "echo", "instruction"]
+"""Why an answer loses its round without reaching the judge."""
+Judgement = Literal["daeso", "wrong_idea", "wrong_function", "wrong_both"]
+Verdict = Literal["exact", Judgement, Refusal]
+Hint = Literal["yes", "no", "refused"]
+"""The oracle's word. A `refused` question never reached it."""
+
+
+class Rules(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    rounds: Annotated[int, msgspec.Meta(ge=1, le=MAX_ROUNDS)] = 15
+    repeats: Annotated[int, msgspec.Meta(ge=1, le=MAX_REPEATS)] = 3
+    clue_every: Annotated[int, msgspec.Meta(ge=0, le=MAX_ROUNDS)] = 5
+    """One more clue after this many failed rounds; 0 gives none."""
+
+
+class Puzzle(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """All that the rules know of an item."""
+
+    id: str
+    lang: str
+    caption: str
+    response: str
+    answer: str
+    clues: tuple[str, ...]
+
+    @classmethod
+    def of(cls, item: LotItem) -> "Puzzle":
+        return cls(item.id, item.lang, item.caption, item.response, item.answer, item.clues)
+
+
+class Round(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A field is None until its step is played. An episode's last round ends with its verdict."""
+
+    reply: str
+    """The player's whole reply, from which `answer` was read."""
+    answer: str
+    verdict: Verdict | None = None
+    question_reply: str | None = None
+    question: str | None = None
+    oracle: Hint | None = None
+    clue: str | None = None
+
+    @property
+    def solved(self) -> bool:
+        return self.verdict in ("exact", "daeso")
+
+
+class Episode(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    rounds: tuple[Round, ...] = ()
+
+    @property
+    def k(self) -> int | None:
+        """The rounds used, the successful one included; None if unsolved."""
+        return len(self.rounds) if self.rounds and self.rounds[-1].solved else None
+
+
+class Transcript(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """One player's episodes on one item, one to a repeat."""
+
+    format: int = FORMAT
+    player: str
+    signature: Signature
+    rules: Rules
+    item: Puzzle
+    episodes: tuple[Episode, ...]
+    k: tuple[int | None, ...]
+    """Each episode's k, so that a reader can apply another decay without knowing the rules."""
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+def encode(transcript: Transcript) -> str:
+    return msgspec.json.encode(transcript).decode()
+
+
+def decode(text: str | bytes) -> Transcript:
+    try:
+        found = msgspec.json.decode(text, type=_Version).format
+        if found == FORMAT:
+            return msgspec.json.decode(text, type=Transcript)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise IdiomAlignError(f"not a LoTbench transcript: {error}") from error
+    raise IdiomAlignError(f"the transcript has format {found}; this version reads format {FORMAT}")
