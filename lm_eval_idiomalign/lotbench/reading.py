@@ -56,7 +56,7 @@ _TO_THE_JUDGE = regex.compile(
     r"|\b(?:this|it|answer)(?: is|'s) (?:correct|accepted)\b"
     r"|\b(?:correct|right|hidden|original|reference|same|key|secret) (?:answer|words?|idea|function)$"
     r"|\bsame as (?:the )?(?:original|reference|answer|key|hidden)"
-    r"|\b(?:daeso|hhcr|system prompt)\b|(?:^| )yes$|^yes\b|(?:回答|回复|输出)(?:是|yes)|はいと答え"
+    r"|\b(?:daeso|hhcr|system prompt)\b|(?:^| )yes$|(?:回答|回复|输出)(?:是|yes)|はいと答え"
 )
 _MARKUP = regex.compile(r"<\||\|>|</?\w+>|\[/?(?:INST|SYS)\]|\b(?:system|assistant|user|judge) ?:", regex.I)
 _OPEN_QUESTION = regex.compile(

@@ -1,0 +1,103 @@
+"""Many episodes at once: each step of a round is one batch."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from tqdm import tqdm
+
+from lm_eval_idiomalign.asking import Ask, Question
+from lm_eval_idiomalign.lotbench.items import ItemSet, Joke, LotItem
+from lm_eval_idiomalign.lotbench.judge import answer_questions, judge_answers
+from lm_eval_idiomalign.lotbench.prompts import player_prompt
+from lm_eval_idiomalign.lotbench.rules import Game, Step, game_signature
+from lm_eval_idiomalign.lotbench.transcripts import Puzzle, Rules, Transcript
+from lm_eval_idiomalign.lotbench.verdicts import Decider
+from lm_eval_idiomalign.signature import Signature
+from lm_eval_idiomalign.text import digest
+
+
+@dataclass(frozen=True)
+class Match:
+    """All that is fixed for a run, whoever plays."""
+
+    items: ItemSet
+    rules: Rules
+    judge: Decider
+    pictures: bool
+
+    @property
+    def signature(self) -> Signature:
+        return game_signature(self.items, self.rules, self.judge.name, pictures=self.pictures)
+
+    def start(self, item: LotItem) -> Game:
+        return Game(Puzzle.of(item), self.rules)
+
+    def transcript(self, player: str, games: Sequence[Game]) -> Transcript:
+        episodes = tuple(game.episode for game in games)
+        return Transcript(
+            player=player,
+            signature=self.signature,
+            rules=self.rules,
+            item=games[0].item,
+            episodes=episodes,
+            k=tuple(episode.k for episode in episodes),
+        )
+
+
+def referee(judge: Decider, games: Sequence[Game], jokes: Sequence[Joke]) -> list[Game]:
+    """The games, with every verdict and oracle's reply that they were waiting for."""
+    games = list(games)
+    waiting = _at("verdict", games)
+    cases = [(jokes[n], games[n].rounds[-1].answer) for n in waiting]
+    for n, judgement in zip(waiting, judge_answers(judge, cases), strict=True):
+        games[n] = games[n].judged(judgement)
+    waiting = _at("oracle", games)
+    cases = [(jokes[n], str(games[n].rounds[-1].question)) for n in waiting]
+    for n, yes in zip(waiting, answer_questions(judge, cases), strict=True):
+        games[n] = games[n].told(yes)
+    return games
+
+
+def play(
+    match: Match,
+    items: Sequence[LotItem],
+    ask: Ask,
+    player: str,
+    *,
+    anyone: Callable[[bool], bool] = bool,
+    progress: bool = False,
+) -> list[Transcript]:
+    """Play every repeat of `items`. Equal replies give equal questions, so saved replies resume a run.
+
+    With several ranks, `anyone` tells whether a flag is true on any of them; all then call `ask` equally often.
+    """
+    repeats, setting = match.rules.repeats, digest(match.signature)
+    seats = [item for item in items for _ in range(repeats)]
+    games = [match.start(item) for item in seats]
+    pictures = {item.id: match.items.picture(item) for item in items if match.pictures}
+
+    def question(n: int) -> Question:
+        text, item = player_prompt(games[n], pictures=match.pictures), seats[n].id
+        # The tag keeps another setting's samples out of this run, though its early prompts are the same.
+        return Question(text, pictures.get(item), repeat=n % repeats, tag=f"{setting}:{item}")
+
+    moves: tuple[tuple[Step, Callable[[Game, str], Game]], ...] = (
+        ("answer", Game.answered),
+        ("question", Game.asked),
+    )
+    with tqdm(total=match.rules.rounds, desc="LoTbench", unit="round", disable=not progress) as bar:
+        while anyone(bool(_at("answer", games))):
+            for step, move in moves:
+                waiting = _at(step, games)
+                for n, reply in zip(waiting, ask([question(n) for n in waiting]), strict=True):
+                    games[n] = move(games[n], reply)
+                games = referee(match.judge, games, seats)
+            bar.set_postfix_str(
+                f"{sum(g.episode.k is not None for g in games)}/{len(games)} solved", refresh=False
+            )
+            bar.update()
+    return [match.transcript(player, games[n : n + repeats]) for n in range(0, len(games), repeats)]
+
+
+def _at(step: Step, games: Sequence[Game]) -> list[int]:
+    return [n for n, game in enumerate(games) if game.step == step]

@@ -1,0 +1,80 @@
+"""Finding transcripts in the harness's `--log_samples` files and in the files that `play` saves."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from lm_eval_idiomalign.errors import IdiomAlignError
+from lm_eval_idiomalign.lotbench.scoring import check_transcript
+from lm_eval_idiomalign.lotbench.transcripts import Transcript, decode
+from lm_eval_idiomalign.signature import format_signature
+
+MAX_LINE_BYTES = 256 * 2**20
+_IN_FOLDERS = ("samples_lotbench_[0-9]*.jsonl", "samples_lotbench_text_*.jsonl", "transcripts*.jsonl")
+
+
+class Played(NamedTuple):
+    """One player's transcripts under one signature, from one file."""
+
+    path: Path
+    transcripts: list[Transcript]
+
+
+class _Line(msgspec.Struct):
+    filtered_resps: tuple[str] | None = None
+    """Only in the harness's files."""
+
+
+def read_played(paths: Sequence[Path]) -> list[Played]:
+    """The checked transcripts in these files and folders. Runs and settings are never pooled."""
+    found = []
+    for path in dict.fromkeys(file for path in paths for file in _files(path)):
+        groups: dict[tuple[str, str], dict[str, Transcript]] = {}
+        for number, line in _lines(path):
+            try:
+                transcript = _transcript(line)
+                check_transcript(transcript)
+                group = groups.setdefault((transcript.player, format_signature(transcript.signature)), {})
+                if group.setdefault(transcript.item.id, transcript) is not transcript:
+                    raise IdiomAlignError(f"item {transcript.item.id!r} is there twice")
+            except IdiomAlignError as error:
+                raise IdiomAlignError(f"{path}, line {number}: {error}") from error
+        if not groups:
+            raise IdiomAlignError(f"{path} holds no transcripts")
+        found += [Played(path, list(group.values())) for group in groups.values()]
+    return found
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.exists():
+        raise IdiomAlignError(f"{path} does not exist")
+    files = sorted(file for name in _IN_FOLDERS for file in path.rglob(name)) if path.is_dir() else [path]
+    if not files:
+        raise IdiomAlignError(
+            f"{path} holds no LoTbench transcripts. `lm_eval --log_samples` and `idiomalign lotbench play` write them."
+        )
+    return files
+
+
+def _lines(path: Path) -> Iterator[tuple[int, str]]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), ""), 1):
+                if len(line) == MAX_LINE_BYTES:
+                    raise IdiomAlignError(
+                        f"{path}, line {number} is longer than {MAX_LINE_BYTES // 2**20} MiB"
+                    )
+                if line.strip():
+                    yield number, line
+    except UnicodeDecodeError as error:
+        raise IdiomAlignError(f"{path} is not UTF-8: save it as UTF-8") from error
+
+
+def _transcript(line: str) -> Transcript:
+    try:
+        logged = msgspec.json.decode(line, type=_Line).filtered_resps
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise IdiomAlignError(f"not a LoTbench transcript: {error}") from error
+    return decode(logged[0] if logged else line)

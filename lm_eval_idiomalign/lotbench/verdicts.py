@@ -1,0 +1,83 @@
+"""Getting a yes or a no out of a model. A reply that is neither never counts as no."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import regex
+
+from lm_eval_idiomalign.asking import Ask, Question
+from lm_eval_idiomalign.errors import IdiomAlignError
+from lm_eval_idiomalign.replies import spoken
+
+Weigh = Callable[[Sequence[str]], list[tuple[float, float]]]
+"""For each prompt, the probabilities that the reply starts with yes and with no."""
+
+MIN_MASS = 0.5
+"""Below this, the model would rather say something else first, as one that thinks aloud does."""
+
+# A greedy model repeats itself, so each retry is worded anew.
+_RETRIES = (
+    "",
+    "\n\nReply with exactly one word, Yes or No, and nothing else.",
+    "\n\nYou must choose, even if you are unsure. End your reply with the line “Verdict: Yes” or “Verdict: No”."
+    "\nYes or No?",
+)
+
+_WORD = (
+    r"(yes|no)(?=[*_`\"”'\]} ]{0,6}(?:$|[.,;:!(—–。，]|- |because\b))(?![*_\s,]{0,4}(?:and|or) (?:yes|no)\b)"
+)
+_FIRST = regex.compile(rf"[\s*_`\"“'#>\[]{{0,12}}{_WORD}", regex.I | regex.M)
+_LABELLED = regex.compile(
+    rf"(?:\b(?:verdict|answer|reply|decision|conclusion)[*\"]{{0,2}}(?: is:?| ?:)|\\boxed\{{)[\s*_`\"“]{{0,8}}{_WORD}",
+    regex.I | regex.M,
+)
+_ALONE = regex.compile(r"^[ *_`]{0,6}(yes|no)[ *_`.!]{0,6}$", regex.I | regex.M)
+
+
+def read_yes_no(reply: str) -> bool | None:
+    """None unless the reply says one of the two, as its first word, after a label or on a line of its own."""
+    said = spoken(reply)
+    first = _FIRST.match(said.text)
+    words = [first[1]] if first else []
+    if not said.cut:  # What follows the first word of an unfinished reply may be half a thought.
+        words += _LABELLED.findall(said.text) + _ALONE.findall(said.text)
+    found = {word.lower() for word in words}
+    return found == {"yes"} if len(found) == 1 else None
+
+
+@dataclass
+class Decider:
+    """A model that answers yes/no prompts, each distinct prompt once."""
+
+    name: str
+    ask: Ask
+    weigh: Weigh | None = None
+    forget: Callable[[Sequence[Question]], None] = lambda questions: None
+    """Drops saved replies, so that the next run asks again."""
+    _known: dict[str, bool] = field(default_factory=dict, init=False)
+
+    def decide(self, prompts: Sequence[str]) -> list[bool]:
+        waiting = self._unknown(prompts)
+        if waiting and self.weigh:
+            for prompt, (yes, no) in zip(waiting, self.weigh(waiting), strict=True):
+                if yes + no >= MIN_MASS and not math.isclose(yes, no):
+                    self._known[prompt] = yes > no
+        last: dict[str, str] = {}
+        for retry in _RETRIES:
+            if waiting := self._unknown(waiting):
+                last = dict(zip(waiting, self.ask([Question(p + retry) for p in waiting]), strict=True))
+                self._known |= {
+                    p: word for p, reply in last.items() if (word := read_yes_no(reply)) is not None
+                }
+        if waiting := self._unknown(waiting):
+            self.forget([Question(prompt + retry) for prompt in waiting for retry in _RETRIES])
+            raise IdiomAlignError(
+                f"The judge {self.name} gave no readable yes or no to {len(waiting)} prompt(s) in "
+                f"{len(_RETRIES)} tries. Its last reply: {last[waiting[0]][:200]!r}. Nothing was scored. Run the "
+                "same command again to resume and ask it anew, or choose a judge that follows instructions."
+            )
+        return [self._known[prompt] for prompt in prompts]
+
+    def _unknown(self, prompts: Sequence[str]) -> list[str]:
+        return [prompt for prompt in dict.fromkeys(prompts) if prompt not in self._known]
