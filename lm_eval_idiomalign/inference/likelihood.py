@@ -1,0 +1,33 @@
+"""The log-likelihood of continuations."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import torch
+
+from lm_eval_idiomalign.inference.prefill import Prefiller
+
+
+class Continuation(NamedTuple):
+    inputs: list[int]  # The context and all but the last target.
+    targets: list[int]
+
+
+def likelihoods(
+    prefiller: Prefiller, continuations: Sequence[Continuation], softmax_dtype: torch.dtype | None
+) -> Iterator[tuple[int, tuple[float, bool]]]:
+    """Each continuation's index, its log-likelihood and whether greedy decoding gives it, as they are ready."""
+    order = sorted(range(len(continuations)), key=continuations.__getitem__)
+    ordered = [continuations[index] for index in order]
+    tensor = prefiller.model.tensor
+    for part, pack, logits in prefiller.passes(
+        [c.inputs for c in ordered], [len(c.targets) for c in ordered]
+    ):
+        scores = logits.log_softmax(-1, dtype=softmax_dtype)
+        rows = tensor([row for rows in pack.rows for row in rows])
+        targets = tensor([token for continuation in ordered[part] for token in continuation.targets])
+        chosen = scores[rows, targets].cpu().split([len(rows) for rows in pack.rows])
+        greedy = iter((scores.argmax(-1)[rows] == targets).tolist())
+        for index, terms in zip(order[part], chosen, strict=True):
+            yield index, (float(terms.sum()), False not in list(islice(greedy, len(terms))))
