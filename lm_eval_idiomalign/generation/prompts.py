@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 from lm_eval_idiomalign.data.rows import Pair
+from lm_eval_idiomalign.generation.pairs import mended
 from lm_eval_idiomalign.languages import language_name
 
 PROMPT_VERSION = "1"
@@ -36,5 +37,5 @@ def build_prompt(pair: Pair, condition: Condition) -> Prompt:
 
 
 def _append(text: str, value: str) -> tuple[str, Span]:
-    line = " ".join(value.split())
+    line = " ".join(mended(value).split())
     return text + line, (len(text), len(text) + len(line))
