@@ -1,6 +1,6 @@
 """A reply's scores, as pure functions of its pair, its text and its cosines."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from importlib.metadata import version
 
@@ -10,7 +10,7 @@ from lm_eval_idiomalign.data.rows import Pair
 from lm_eval_idiomalign.generation.guards import FAULTS
 from lm_eval_idiomalign.generation.pairs import gloss_leaks, mended
 from lm_eval_idiomalign.generation.prompts import CONDITIONS, PROMPT_VERSION
-from lm_eval_idiomalign.generation.reading import read_answer
+from lm_eval_idiomalign.generation.reading import Answer, read_answer
 from lm_eval_idiomalign.generation.similarity import Cosines
 from lm_eval_idiomalign.signature import Signature
 from lm_eval_idiomalign.text import fold
@@ -33,8 +33,12 @@ _LANGID = f"py3langid-{version('py3langid')}"
 
 def score_reply(pair: Pair, reply: str, cosines: Cosines) -> dict[str, float]:
     """`METRICS` for one condition. Both are scored alike, so that equal replies make no gain."""
-    answer, fault = read_answer(reply, pair)
-    said, reference = fold(answer, pair.target_lang), fold(mended(pair.target_idiom), pair.target_lang)
+    return score_answer(pair, read_answer(reply, pair), cosines)
+
+
+def score_answer(pair: Pair, answer: Answer, cosines: Cosines) -> dict[str, float]:
+    idiom, fault = answer
+    said, reference = fold(idiom, pair.target_lang), fold(mended(pair.target_idiom), pair.target_lang)
     return {
         "mean_sim": cosines.plain,
         "acc_70": float(cosines.plain >= 0.7),
@@ -48,7 +52,11 @@ def score_reply(pair: Pair, reply: str, cosines: Cosines) -> dict[str, float]:
 
 def score_both(pair: Pair, replies: Sequence[str], cosines: Sequence[Cosines]) -> dict[str, float | None]:
     """`PAIRED_METRICS` for a pair's replies without and with the gloss, in that order."""
-    without, given = (score_reply(pair, *one) for one in zip(replies, cosines, strict=True))
+    return contrast(pair, *(score_reply(pair, *one) for one in zip(replies, cosines, strict=True)))
+
+
+def contrast(pair: Pair, without: Mapping[str, float], given: Mapping[str, float]) -> dict[str, float | None]:
+    """`PAIRED_METRICS` from the `METRICS` of each condition."""
     gain = given["sim"] - without["sim"]
     return {
         **{

@@ -7,6 +7,7 @@ from lm_eval_idiomalign.generation.pairs import mended
 from lm_eval_idiomalign.languages import language_name
 
 PROMPT_VERSION = "1"
+OPENING = "Give the idiom in the target language"
 Condition = Literal["nogloss", "gloss"]
 CONDITIONS: tuple[Condition, Condition] = ("nogloss", "gloss")
 Span = tuple[int, int]
@@ -24,7 +25,7 @@ def build_prompt(pair: Pair, condition: Condition) -> Prompt:
     """What varies comes last, so that a prefix cache serves a whole direction and then both conditions."""
     source, target = language_name(pair.source_lang), language_name(pair.target_lang)
     text = (
-        "Give the idiom in the target language that has the same meaning as the source idiom. "
+        f"{OPENING} that has the same meaning as the source idiom. "
         "Reply with one idiom only, with no explanation.\n\n"
         f"Target language: {target}\n"
         f"{source} idiom: "

@@ -8,15 +8,16 @@ import regex
 from lm_eval_idiomalign.data.rows import Pair
 from lm_eval_idiomalign.generation import cues, markup
 from lm_eval_idiomalign.generation.candidates import Candidate, Rank, candidates
-from lm_eval_idiomalign.generation.guards import Fault, find_fault, is_reference
+from lm_eval_idiomalign.generation.guards import Fault, find_fault
 from lm_eval_idiomalign.generation.pairs import mended, mended_pair
+from lm_eval_idiomalign.generation.prompts import OPENING
 from lm_eval_idiomalign.replies import spoken
 
 LONGEST_ANSWER = 500
 _READ_AT_EACH_END = 4000
 _INTERRUPTED = "…" * 3
 # A model without a chat template goes on to invent the next question, and answers that too.
-_NEXT_QUESTION = regex.compile(r"\n(?:Give the idiom in the target|Target language:|Question:|Q:)")
+_NEXT_QUESTION = regex.compile(rf"\n(?:{OPENING}|Target language:|Question:|Q:)")
 
 
 class Answer(NamedTuple):
@@ -59,8 +60,8 @@ def _finished_candidates(reply: str, pair: Pair) -> list[Candidate]:
         return []
     if len(text) > 2 * _READ_AT_EACH_END:
         text = f"{text[:_READ_AT_EACH_END]}\n{text[-_READ_AT_EACH_END:].partition(chr(10))[2]}"
-    if "\n" not in text and is_reference(mended(text), pair) and not cut:
-        return [Candidate(Rank.GIVEN, text.strip())]
+    if mended(text) == pair.target_idiom and not cut:
+        return [Candidate(Rank.GIVEN, text)]
     text = cues.COURTESY.sub("", text) or text
     first, *later = _NEXT_QUESTION.split(text, maxsplit=1)
     if later and (found := [one for one in candidates(first, pair) if one.rank <= Rank.QUOTED]):
