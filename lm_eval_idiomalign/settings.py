@@ -14,6 +14,7 @@ KEYS = (
     "idiomalign_data",
     "idiomalign_embedder",
     "lotbench_data",
+    "lotbench_triples",
     "lotbench_judge",
     "lotbench_judge_args",
     "lotbench_rounds",

@@ -25,7 +25,9 @@ _IS = (
     r"is|was|would be|should be|must be|will be|seems to be|ist|lautet|est|es|é|è|to|jest|on|là"
     r"|是|为|為|应该是|应为|应选|应该选|は|は、|은|는|คือ|هي|هو"
 )
-_FILLER = r"therefore|thus|then|here|clearly|definitely|probably|most likely|likely|actually|indeed|also|la|a|die"
+_FILLER = (
+    r"therefore|thus|then|here|clearly|definitely|probably|most likely|likely|actually|indeed|also|la|a|die"
+)
 _PICK = (
     r"I(?:'d|'ll| would| will)? (?:choose|pick|select|go with|say)|going with|it(?:'s| is| must be| should be)"
     r"|je choisis|elijo|escolho|wybieram|ich wähle|valitsen|选择|選擇|故选|应选|我选|选|選"
@@ -57,7 +59,9 @@ LEADING_LETTERS = re.compile(
 )
 BRACKETED_SMALL = re.compile(r"[\s*\"']{0,4}[(\[]?([a-d])[)\].](?:\s|$)")
 OPENS_WITH_LETTER = re.compile(r"[\s*\"'`]{0,6}[(\[]?[A-D](?:[.):\]]|\*\*| [-–—] |, (?:because|since|as) )")
-ALTERNATIVE = re.compile(rf"(?:\b(?:or|and|oder|ou|lub|tai)\b|或者?)(?: maybe| perhaps| possibly)?{_WRAP}([A-D]){_ALONE}(?! is)")
+ALTERNATIVE = re.compile(
+    rf"(?:\b(?:or|and|oder|ou|lub|tai)\b|或者?)(?: maybe| perhaps| possibly)?{_WRAP}([A-D]){_ALONE}(?! is)"
+)
 LIST_ENTRY = re.compile(r"(?:^[\s*\-•]{0,6}(?:Option )?|(?<= ))\(?([A-D])\*{0,2}[.):]\*{0,2} ", re.M)
 LIST_AHEAD = re.compile(r"\s{0,8}\W{0,4}[A-D][.):][^\n]*\n\s{0,4}\W{0,4}[A-D][.):]")
 
@@ -67,9 +71,13 @@ NOT_ASSERTED = re.compile(
     r"[\s,:{]{0,4}(?:the |option )?(?:correct )?$",
     re.I,
 )
-DENIED = re.compile(rf"{_UNWRAP}(?:\?|unless\b|is(?: not|n't| wrong| incorrect| too| a literal)\b|ではな|ではあり)", re.I)
+DENIED = re.compile(
+    rf"{_UNWRAP}(?:\?|unless\b|is(?: not|n't| wrong| incorrect| too| a literal)\b|ではな|ではあり)", re.I
+)
 FINALLY = re.compile(r"\b(?:final(?:ly)?|actually|wait|correction|instead|second thought)\b[^\n]*$", re.I)
-SECOND_THOUGHT = re.compile(r"\b(?:wait|hmm+|actually|second thought|reconsider|let me|unless)\b|等等|不对", re.I)
+SECOND_THOUGHT = re.compile(
+    r"\b(?:wait|hmm+|actually|second thought|reconsider|let me|unless)\b|等等|不对", re.I
+)
 RETRACTION = re.compile(
     r"(?:^|[\n.!?}] ?)\s{0,4}(?:wait|no,|hmm+|actually,? no|on second thought|scratch that|等等|不对)(?![a-z])"
     r"(?![^\n]{0,80}\b(?:yes|that'?s (?:right|correct)|still)\b)",
@@ -82,10 +90,13 @@ DOUBT = re.compile(
 )
 
 _NEXT_QUESTION = re.compile(
-    r"You are a cross lingual expert|^\W{0,4}Source Idiom:[^\n]*\n[\s\S]{0,200}?Options:|^(?:Question|Input):", re.M
+    r"You are a cross lingual expert|^\W{0,4}Source Idiom:[^\n]*\n[\s\S]{0,200}?Options:|^(?:Question|Input):",
+    re.M,
 )
 _TEMPLATE = re.compile(r"""(?:Output Format:\s{0,4})?\{?\s{0,4}"Answer": "\(A, B, C, or D\)"\s{0,4}\}?""")
-_WORD = re.compile(r"A (?!(?:is|was|and|or|because|since|as|seems|fits|would|ist|est|es|é|o|ou|y|jest|on)\b)[\"'“]?[^\W\d_]")
+_WORD = re.compile(
+    r"A (?!(?:is|was|and|or|because|since|as|seems|fits|would|ist|est|es|é|o|ou|y|jest|on)\b)[\"'“]?[^\W\d_]"
+)
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[。\n]")
 
 
@@ -96,7 +107,11 @@ def own_turn(text: str) -> tuple[str, bool]:
     """
     text = _TEMPLATE.sub("", text).strip()
     found = _NEXT_QUESTION.search(text)
-    if found and found.start() and not found[0].startswith("Q" if "Options:" not in text[found.end() :] else "\0"):
+    if (
+        found
+        and found.start()
+        and not found[0].startswith("Q" if "Options:" not in text[found.end() :] else "\0")
+    ):
         before = text[: found.start()].strip()
         if CUE.search(before) or LEADING_LETTERS.match(before) or found[0].startswith("You"):
             return before, True

@@ -1,0 +1,21 @@
+"""Keeps several ranks in step, since a back end's calls can be collective (`--batch_size auto`)."""
+
+from typing import Any
+
+from lm_eval.api.instance import Instance
+
+
+def anyone(lm: Any, flag: bool) -> bool:
+    """Whether `flag` is true on any rank. Every rank must call this."""
+    if lm.world_size == 1:
+        return flag
+    import torch
+
+    return bool(lm.all_gather(torch.tensor(int(flag), device=lm.device)).sum())
+
+
+def wait_for_others(lm: Any, idle_context: Any) -> None:
+    """Match each call that a busier rank still makes with a token one."""
+    while anyone(lm, False):
+        settings = {"until": [], "max_gen_toks": 1, "temperature": 0.0}
+        lm.generate_until([Instance("generate_until", {}, (idle_context, settings), 0)])

@@ -1,0 +1,1 @@
+"""Scripted models, loopback servers and ways to run the harness."""
