@@ -9,10 +9,11 @@ from pathlib import Path, PurePosixPath
 from typing import Annotated, Literal
 
 import msgspec
+import regex
 from PIL import Image
 
 from lm_eval_idiomalign.errors import IdiomAlignError
-from lm_eval_idiomalign.lotbench.leaks import gives_away
+from lm_eval_idiomalign.lotbench.leaks import JOINED_SCRIPTS, gives_away
 from lm_eval_idiomalign.text import digest, fold
 
 FORMAT = 1
@@ -29,6 +30,11 @@ MAX_ITEMS_BYTES = 100 * 2**20
 MAX_PICTURE_BYTES = 10 * 2**20
 MAX_PIXELS = 25_000_000
 PICTURE_FORMATS = ("PNG", "JPEG", "WEBP", "GIF")
+
+_TYPED_BLANK = regex.compile("[_＿]{3,}")
+_APOSTROPHE = regex.compile("['’]")
+_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{JOINED_SCRIPTS}]]"
+_EDGE = rf"(?!(?<={_LETTER}){_LETTER})"
 
 Writer = Literal["person", "model", "both"]
 
@@ -111,6 +117,22 @@ class ItemSet:
 
     def picture(self, item: LotItem) -> bytes | None:
         return read_picture(self.folder, item.picture) if item.picture else None
+
+
+def with_blank(response: str, answer: str) -> tuple[str, str]:
+    """The response with its blank, and the key words as it spells them.
+
+    The response may mark the blank itself, with three or more underscores.
+    """
+    if _TYPED_BLANK.search(response):
+        return _TYPED_BLANK.sub(BLANK, response), answer
+    words = r"\s+".join(_APOSTROPHE.sub("['’]", regex.escape(word)) for word in answer.split())
+    found = list(regex.finditer(rf"{_EDGE}{words}{_EDGE}", response, regex.I | regex.V1)) if words else []
+    if len(found) != 1:
+        raise IdiomAlignError(
+            f"the key words occur {'more than once' if found else 'nowhere'} in the response"
+        )
+    return response[: found[0].start()] + BLANK + response[found[0].end() :], found[0][0]
 
 
 def joke_faults(joke: Joke) -> Iterator[str]:

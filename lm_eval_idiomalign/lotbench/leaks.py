@@ -11,9 +11,9 @@ from lm_eval_idiomalign.text import fold
 _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+")
 _POSSESSIVE = regex.compile(r"'s\b")
 # These scripts have no spaces, or join particles to the word, so the answer is sought inside words.
-_JOINED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
-_HAS_JOINED = regex.compile(rf"[{_JOINED}]")
-_JOINED_RUN = regex.compile(rf"[{_JOINED}]+")
+JOINED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
+_HAS_JOINED = regex.compile(rf"[{JOINED_SCRIPTS}]")
+_JOINED_RUN = regex.compile(rf"[{JOINED_SCRIPTS}]+")
 _KANA_ENDING = regex.compile(r"(?<=\p{Han})\p{Hiragana}+$")
 _HIRAGANA = {code: code - 0x60 for code in range(ord("ァ"), ord("ヶ") + 1)}
 _SMALL_WORDS = {

@@ -1,12 +1,22 @@
 """Labelled triples (an item, a candidate answer, a verdict), on which a judge is measured."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
-from lm_eval_idiomalign.lotbench.items import STARTER, Joke, open_items
+from lm_eval_idiomalign.errors import IdiomAlignError
+from lm_eval_idiomalign.languages import language_code
+from lm_eval_idiomalign.lotbench.items import MAX_TEXT, STARTER, Joke, joke_faults, open_items, with_blank
+from lm_eval_idiomalign.tables import Record, read_table
 from lm_eval_idiomalign.text import digest
+
+_LABELS = ("daeso", "same_idea", "same_function")
+_CONTEXT = ("caption", "response", "answer", "explanation")
+_ALIASES = {"label": "daeso", "idea": "same_idea", "function": "same_function", "item_id": "item"}
+_TRUTH = {"": None} | dict.fromkeys(("yes", "y", "true", "1"), True)
+_TRUTH |= dict.fromkeys(("no", "n", "false", "0"), False)
 
 
 class Triple(msgspec.Struct, frozen=True, kw_only=True):
@@ -31,13 +41,77 @@ class TripleSet:
 
 
 def open_triples(spec: str | Path | None = None, items: str | Path | None = None) -> TripleSet:
-    """The triples in the table `spec`; None is the set inside the package."""
-    jokes = {item.id: item for item in open_items().items}
-    rows = msgspec.json.Decoder().decode_lines((STARTER / "triples.jsonl").read_bytes())
-    triples = tuple(
-        Triple(
-            **row | {"item": jokes[row["item"]]}, id=str(n), daeso=row["same_idea"] and row["same_function"]
+    """The triples in the table `spec`; None is the set inside the package.
+
+    A row describes its own item, or names one of the item set `items`.
+    """
+    shipped = spec in (None, "", "starter")
+    path = STARTER / "triples.jsonl" if shipped else Path(str(spec)).expanduser()
+    optional = ("item", *_CONTEXT, "chain", "lang", *_LABELS, "kind")
+    records = read_table(path, ("candidate",), optional, _ALIASES)
+    known: dict[str, Joke] = {}
+    if not all(map(_describes_item, records)):
+        known = {item.id: item for item in open_items(None if shipped else items).items}
+    triples = tuple(_triple(str(number), record, known) for number, record in enumerate(records))
+    name, labels = ("starter", "model-labelled") if shipped else (path.stem, "user-labelled")
+    return TripleSet(name, labels, triples, digest(triples))
+
+
+def _describes_item(record: Record) -> bool:
+    return not record["item"] or any(record[column] for column in (*_CONTEXT, "chain"))
+
+
+def _triple(id: str, record: Record, known: Mapping[str, Joke]) -> Triple:
+    daeso, idea, function = (_label(record, column) for column in _LABELS)
+    implied = False if False in (idea, function) else idea and function
+    if daeso is None and implied is None:
+        raise IdiomAlignError(f"{record.place}: give 'daeso', or both 'same_idea' and 'same_function'.")
+    if None not in (daeso, implied) and daeso != implied:
+        raise IdiomAlignError(
+            f"{record.place}: 'daeso' must be yes exactly when 'same_idea' and 'same_function' both are."
         )
-        for n, row in enumerate(rows)
+    if len(record.need("candidate")) > MAX_TEXT:
+        raise IdiomAlignError(f"{record.place}: 'candidate' is longer than {MAX_TEXT} characters.")
+    return Triple(
+        id=id,
+        item=_joke(record, known),
+        candidate=record["candidate"],
+        daeso=bool(daeso or implied),
+        same_idea=idea,
+        same_function=function,
+        kind=record["kind"].lower() or "unspecified",
     )
-    return TripleSet("starter", "model-labelled", triples, digest(triples))
+
+
+def _label(record: Record, column: str) -> bool | None:
+    if record[column].lower() not in _TRUTH:
+        raise IdiomAlignError(f"{record.place}: '{column}' must be yes or no, not {record[column][:40]!r}.")
+    return _TRUTH[record[column].lower()]
+
+
+def _joke(record: Record, known: Mapping[str, Joke]) -> Joke:
+    if not _describes_item(record):
+        if record["item"] not in known:
+            raise IdiomAlignError(
+                f"{record.place}: the item set has no item {record['item'][:80]!r}. "
+                f"Set lotbench_data to its set, or add the columns {', '.join(_CONTEXT)}."
+            )
+        return known[record["item"]]
+    caption, response, answer, explanation = map(record.need, _CONTEXT)
+    try:
+        blanked, answer = with_blank(response, answer)
+        joke = Joke(
+            # Rows on one item share an id, so that standard errors treat them as one cluster.
+            id=digest([caption, blanked, answer], 10),
+            lang=language_code(record["lang"] or "en"),
+            caption=caption,
+            response=blanked,
+            answer=answer,
+            explanation=explanation,
+            chain=record["chain"],
+        )
+        if fault := next(joke_faults(joke), None):
+            raise IdiomAlignError(fault)
+    except IdiomAlignError as error:
+        raise IdiomAlignError(f"{record.place}: {error}.") from None
+    return joke
