@@ -1,0 +1,220 @@
+"""The whole analysis: replies and anchoring, then the ablation, then the summary and its figures."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow.parquet as pq
+from tqdm import tqdm
+
+from lm_eval_idiomalign.attention import ablation, figures, statistics, tables
+from lm_eval_idiomalign.attention.anchoring import Anchored, anchor
+from lm_eval_idiomalign.attention.model import Subject
+from lm_eval_idiomalign.attention.summary import (
+    SUMMARY,
+    Ablation,
+    Correlation,
+    Overlap,
+    Settings,
+    Summary,
+    findings,
+)
+from lm_eval_idiomalign.data.rows import Pair
+from lm_eval_idiomalign.embedding import Embedder
+from lm_eval_idiomalign.errors import IdiomAlignError
+from lm_eval_idiomalign.generation.metrics import score_reply, scoring_signature
+from lm_eval_idiomalign.generation.prompts import CONDITIONS
+from lm_eval_idiomalign.generation.similarity import measure
+from lm_eval_idiomalign.signature import Signature
+from lm_eval_idiomalign.text import digest
+
+_BATCHES_AT_ONCE = 4
+
+
+class _Totals(NamedTuple):
+    maps: dict[str, Any]
+    """Each head's mean anchoring, by measure and condition."""
+    overlaps: Any
+    """For each pair, the overlap of its salient heads and of its salient layers."""
+
+
+def analyse(
+    subject: Subject,
+    embedder: Embedder,
+    pairs: Sequence[Pair],
+    settings: Settings,
+    folder: Path,
+    data: Signature,
+) -> Summary:
+    """Analyse `pairs` and write the results into `folder`. `data` says where the pairs are from."""
+    if settings.controls:
+        ablation.check_blocking(subject)
+    maps, overlaps = _measure(subject, embedder, pairs, settings, folder)
+    clusters = [pair.pair_id for pair in pairs]
+    items = _read_items(folder / "items.parquet")
+    top = statistics.salient(maps["gloss_gloss"], settings.blocked_share)
+    without, given = maps["idiom_nogloss"], maps["idiom_gloss"]
+    layers = [statistics.by_layer(values, subject.layer_of) for values in (without, given)]
+    summary = Summary(
+        model=subject.name,
+        pairs=len(pairs),
+        signature={
+            **data,
+            "sample": digest(pairs),
+            **subject.signature(),
+            **scoring_signature(embedder.name, embedder.revision),
+        },
+        settings=settings,
+        means={
+            condition: {name: statistics.mean(values, clusters) for name, values in columns.items()}
+            for condition, columns in items.items()
+        },
+        heads=_overlap(without, given, overlaps[:, 0], clusters, settings.salient_share),
+        layers=_overlap(layers[0], layers[1], overlaps[:, 1], clusters, settings.salient_share),
+        correlations=list(_correlations(items, pairs, settings.seed)),
+        ablation=_ablate(subject, pairs, top, settings, folder) if settings.controls else None,
+    )
+    heads = {
+        "layer": subject.layer_of.astype(np.int16),
+        "head": subject.head_of.astype(np.int16),
+        **maps,
+        "salient_nogloss": statistics.salient(without, settings.salient_share),
+        "salient_gloss": statistics.salient(given, settings.salient_share),
+        "blocked": top & bool(settings.controls),
+    }
+    with tables.parquet(folder / "heads.parquet") as append:
+        append(heads)
+    captions = figures.draw(summary, heads, items["gloss"], folder)
+    summary = msgspec.structs.replace(summary, findings=findings(summary), figures=captions)
+    (folder / SUMMARY).write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
+    return summary
+
+
+def _parts(pairs: Sequence[Pair], settings: Settings, job: str) -> Iterator[Sequence[Pair]]:
+    size = settings.batch_size * _BATCHES_AT_ONCE // len(CONDITIONS)
+    with tqdm(total=len(pairs), desc=job, unit="pair") as progress:
+        for start in range(0, len(pairs), size):
+            yield (part := pairs[start : start + size])
+            progress.update(len(part))
+
+
+def _measure(
+    subject: Subject, embedder: Embedder, pairs: Sequence[Pair], settings: Settings, folder: Path
+) -> _Totals:
+    sums = {name: np.zeros((len(CONDITIONS), len(subject.layer_of))) for name in tables.MEASURES}
+    overlaps: list[list[float]] = []
+    with (
+        tables.parquet(folder / "anchoring.parquet") as append_heads,
+        tables.parquet(folder / "items.parquet") as append_items,
+    ):
+        for part in _parts(pairs, settings, "Anchoring"):
+            questions = [(pair, condition) for pair in part for condition in CONDITIONS]
+            results = anchor(
+                subject, questions, max_new_tokens=settings.max_new_tokens, batch_size=settings.batch_size
+            )
+            if not overlaps and not any(result.answer for result in results):
+                raise IdiomAlignError(
+                    f"None of the first {len(results)} replies holds an answer. If the model thinks or "
+                    f"explains first, raise --max-new-tokens. One reply: {results[0].reply[:80]!r}"
+                )
+            measured = tables.measures(results)
+            append_heads(tables.head_columns(subject, questions, measured))
+            append_items(
+                tables.item_columns(questions, results, measured, _scores(embedder, questions, results))
+            )
+            for name, values in measured.items():
+                sums[name] += values.reshape(len(part), len(CONDITIONS), -1).sum(0, dtype=float)
+            for heads in measured["idiom"].reshape(len(part), len(CONDITIONS), -1):
+                layers = [statistics.by_layer(values, subject.layer_of) for values in heads]
+                overlaps.append(
+                    [statistics.jaccard(a, b, settings.salient_share) for a, b in (heads, layers)]
+                )
+    maps = {
+        f"{name}_{condition}": total / len(pairs)
+        for name, totals in sums.items()
+        for condition, total in zip(CONDITIONS, totals, strict=True)
+        if not np.isnan(total).all()
+    }
+    return _Totals(maps, np.array(overlaps))
+
+
+def _scores(
+    embedder: Embedder, questions: Sequence[tables.Question], results: Sequence[Anchored]
+) -> list[dict[str, float]]:
+    pairs, replies = [pair for pair, _ in questions], [result.reply for result in results]
+    # An embedder keeps the vectors that it compares, so each part gets a stand-in that it can throw away.
+    passing = Embedder(embedder.name, embedder.revision, lambda t: iter([(range(len(t)), embedder.embed(t))]))
+    return [score_reply(*one) for one in zip(pairs, replies, measure(passing, pairs, replies), strict=True)]
+
+
+def _read_items(path: Path) -> dict[str, dict[str, Any]]:
+    """The numbers of items.parquet, by condition and column, in the order of the pairs."""
+    table = pq.read_table(path, columns=[*tables.MEASURES, *tables.SCORES, "located"])
+    columns = {
+        name: table[name].to_numpy().reshape(-1, len(CONDITIONS)).astype(float) for name in table.column_names
+    }
+    return {
+        condition: {
+            name: values[:, i] for name, values in columns.items() if not np.isnan(values[:, i]).all()
+        }
+        for i, condition in enumerate(CONDITIONS)
+    }
+
+
+def _overlap(without: Any, given: Any, per_item: Any, clusters: Sequence[str], share: float) -> Overlap:
+    size = int(statistics.salient(without, share).sum())
+    return Overlap(
+        salient=size,
+        of=len(without),
+        chance=statistics.chance_jaccard(size, len(without)),
+        overall=statistics.jaccard(without, given, share),
+        per_item=statistics.mean(per_item, clusters),
+    )
+
+
+def _correlations(
+    items: dict[str, dict[str, Any]], pairs: Sequence[Pair], seed: int
+) -> Iterator[Correlation]:
+    given = items["gloss"]
+    scores = {
+        "sim": given["sim"],
+        "mean_sim": given["mean_sim"],
+        "sim_gain": given["sim"] - items["nogloss"]["sim"],
+    }
+    clusters, languages = [pair.pair_id for pair in pairs], [pair.target_lang for pair in pairs]
+    for anchoring in ("gloss_relative", "gloss"):
+        for name, score in scores.items():
+            pooled, within = (
+                statistics.correlation(given[anchoring], score, clusters, groups, seed)
+                for groups in (None, languages)
+            )
+            yield Correlation(anchoring, name, pooled, within)
+
+
+def _ablate(
+    subject: Subject, pairs: Sequence[Pair], top: ablation.Heads, settings: Settings, folder: Path
+) -> Ablation:
+    # Here the reference's length, not the gloss's, decides the padding.
+    pairs = sorted(pairs, key=lambda pair: len(pair.target_idiom.encode()))
+    parts = []
+    for part in _parts(pairs, settings, "Ablation"):
+        sets = np.stack([ablation.head_sets(top, pair, settings.controls, settings.seed) for pair in part])
+        parts.append(ablation.likelihoods(subject, part, sets, settings.batch_size))
+    found = np.concatenate(parts)
+    drops = found[:, [ablation.INTACT]] - found
+    columns = {
+        "intact": found[:, ablation.INTACT],
+        "top": drops[:, ablation.TOP],
+        "random": drops[:, ablation.RANDOM].mean(1),
+        "all": drops[:, ablation.ALL],
+    }
+    clusters = [pair.pair_id for pair in pairs]
+    with tables.parquet(folder / "ablation.parquet") as append:
+        append({"id": [pair.id for pair in pairs], "pair_id": clusters, **columns})
+    return Ablation(
+        blocked=list(zip(subject.layer_of[top].tolist(), subject.head_of[top].tolist(), strict=True)),
+        top_minus_random=statistics.mean(columns["top"] - columns["random"], clusters),
+        **{name: statistics.mean(values, clusters) for name, values in columns.items()},
+    )

@@ -1,0 +1,137 @@
+"""A Hugging Face causal model, and where its attention heads are."""
+
+import inspect
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from lm_eval_idiomalign.errors import IdiomAlignError
+from lm_eval_idiomalign.signature import Signature
+from lm_eval_idiomalign.text import digest
+
+
+class Subject:
+    """The model under study. Its heads are numbered through all layers, as `layer_of` and `head_of` say."""
+
+    def __init__(self, network: Any, tokenizer: Any, name: str, *, chat: bool | None = None) -> None:
+        """`network` must use eager attention. `chat` defaults to whether there is a chat template."""
+        if not getattr(tokenizer, "is_fast", False):
+            raise IdiomAlignError(f"The tokenizer of {name} gives no offsets, which the analysis needs.")
+        if chat and not tokenizer.chat_template:
+            raise IdiomAlignError(f"{name} has no chat template. Leave out --chat-template.")
+        self.network = network.eval()
+        self.tokenizer = tokenizer
+        self.name = name
+        self.chat = bool(tokenizer.chat_template) if chat is None else chat
+        self.window: int | None = getattr(network.config.get_text_config(), "max_position_embeddings", None)
+        ends = network.generation_config.eos_token_id
+        self.end_tokens = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
+        self._parameters = inspect.signature(network.forward).parameters
+        self._cache_name = "cache" if "cache" in self._parameters else "past_key_values"
+        self.takes_padding = "position_ids" in self._parameters
+        """Without position ids, padding would move a prompt's tokens."""
+
+        self.modules, self.head_counts = self._attention_modules()
+        numbers = [getattr(module, "layer_idx", None) for module in self.modules]
+        # A hybrid model has attention in only some of its layers.
+        numbered = None not in numbers and len(set(numbers)) == len(numbers)
+        self.layer_of = np.repeat(np.array(numbers if numbered else range(len(numbers))), self.head_counts)
+        self.head_of = np.concatenate([np.arange(count) for count in self.head_counts])
+
+    def forward(self, ids: Any, mask: Any, cache: Any, *, logits: int = 1, attention: bool = False) -> Any:
+        """Run `ids`, the last tokens under `mask`. Gives the last logits, the cache and the weights."""
+        optional = {
+            "position_ids": (mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :],
+            "logits_to_keep": logits,
+        }
+        output = self.network(
+            input_ids=ids,
+            attention_mask=mask,
+            use_cache=True,
+            output_attentions=attention,
+            **{self._cache_name: cache},
+            **{name: value for name, value in optional.items() if name in self._parameters},
+        )
+        weights = [layer for layer in output.get("attentions") or () if layer is not None]
+        return output.logits[:, -logits:], output.get(self._cache_name), weights
+
+    def signature(self) -> Signature:
+        return {
+            "model_revision": getattr(self.network.config, "_commit_hash", None) or "unknown",
+            "dtype": str(self.network.dtype).removeprefix("torch."),
+            "chat_template": digest(self.tokenizer.chat_template) if self.chat else "none",
+        }
+
+    def check_fits(self, item: str, tokens: int) -> None:
+        if self.window and 0 < self.window < tokens:
+            raise IdiomAlignError(
+                f"{item} and its answer need {tokens} tokens, and {self.name} holds {self.window}. "
+                "Lower --max-new-tokens, or shorten the gloss."
+            )
+
+    def tensor(self, values: Any) -> Any:
+        return torch.as_tensor(values, device=self.network.device)
+
+    @torch.inference_mode()
+    def _attention_modules(self) -> tuple[list[Any], list[int]]:
+        """For each layer's weights, the innermost module that takes a mask and returns them, if any."""
+        returned: list[tuple[Any, Any]] = []
+
+        def note(module: Any, _args: Any, output: Any) -> None:
+            if isinstance(output, tuple):
+                returned.extend((module, value) for value in output)
+
+        ids = self.tensor([self.tokenizer("An idiom")["input_ids"]])
+        with ExitStack() as hooks:
+            for module in self.network.modules():
+                if "attention_mask" in inspect.signature(module.forward).parameters:
+                    hooks.enter_context(module.register_forward_hook(note))
+            _, cache, weights = self.forward(ids, torch.ones_like(ids), None, attention=True)
+        if not weights or any(layer.shape[2:] != (ids.shape[1],) * 2 for layer in weights):
+            raise IdiomAlignError(f"{self.name} returns no attention weights over its tokens to analyse.")
+        if cache is None:
+            raise IdiomAlignError(f"{self.name} keeps no key-value cache, which the analysis needs.")
+        modules = [next((module for module, value in returned if value is layer), None) for layer in weights]
+        return modules, [layer.shape[1] for layer in weights]
+
+
+def load_subject(
+    name: str,
+    *,
+    device: str | None = None,
+    dtype: str | None = None,
+    chat: bool | None = None,
+    trust_remote_code: bool = False,
+) -> Subject:
+    """`name` is a Hub id with an optional `@revision`, or a folder."""
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    folder = Path(name).expanduser()
+    source, _, revision = (str(folder), "", "") if folder.is_dir() else name.partition("@")
+    device = device or ("cuda" if torch.cuda.is_available() else "cpu")
+    options = {"revision": revision or "main", "trust_remote_code": trust_remote_code}
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(source, **options)
+        network, loading = AutoModelForCausalLM.from_pretrained(
+            source,
+            attn_implementation="eager",
+            dtype=dtype or ("float32" if device == "cpu" else "auto"),
+            device_map=device,
+            output_loading_info=True,
+            **options,
+        )
+    except Exception as error:  # The libraries share no error type.
+        cause = " ".join(str(error).split())[:300]
+        raise IdiomAlignError(
+            f"Cannot load {name} as a causal language model ({type(error).__name__}: {cause})."
+        ) from error
+    if loading["missing_keys"]:
+        raise IdiomAlignError(
+            f"{name} is not a causal language model: it lacks weights such as {min(loading['missing_keys'])}."
+        )
+    return Subject(
+        network, tokenizer, f"local/{folder.resolve().name}" if folder.is_dir() else source, chat=chat
+    )
