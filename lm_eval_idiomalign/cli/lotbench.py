@@ -1,5 +1,80 @@
+"""`idiomalign lotbench`: make items, play as a person, score transcripts."""
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
+
+from lm_eval_idiomalign.cli import lotbench_build
+
+
+def play(
+    out: Annotated[Path, typer.Option(help="Folder for your transcripts. Give it again to resume.")] = Path(
+        "lotbench-play"
+    ),
+    player: Annotated[str, typer.Option(help="The name in your transcripts.")] = "human",
+    data: Annotated[str | None, typer.Option(help="An item set. Default: LOTBENCH_DATA, or ours.")] = None,
+    judge: Annotated[str | None, typer.Option(help="Like --model. Default: LOTBENCH_JUDGE.")] = None,
+    judge_args: Annotated[
+        str | None,
+        typer.Option("--judge_args", "--judge-args", help="Like --model_args. Default: LOTBENCH_JUDGE_ARGS."),
+    ] = None,
+    text: Annotated[bool, typer.Option("--text", help="Show captions, as lotbench_text does.")] = False,
+    limit: Annotated[int | None, typer.Option(min=1, help="Play only the first items.")] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="On 127.0.0.1; 0 picks a free one.")] = 0,
+    browser: Annotated[bool, typer.Option(help="Open the page.")] = True,
+) -> None:
+    """Play the game yourself in a browser, for a human baseline."""
+    import webbrowser
+    from contextlib import suppress
+
+    import msgspec
+
+    from lm_eval_idiomalign.harness.journal import Journal
+    from lm_eval_idiomalign.harness.lotbench_judge import read_judge
+    from lm_eval_idiomalign.lotbench.game import Match
+    from lm_eval_idiomalign.lotbench.items import open_items
+    from lm_eval_idiomalign.lotbench.page import Page
+    from lm_eval_idiomalign.lotbench.rules import read_rules
+    from lm_eval_idiomalign.lotbench.sitting import JUDGE_REPLIES, Sitting, claimed
+    from lm_eval_idiomalign.settings import setting
+
+    given = {"lotbench_data": data, "lotbench_judge": judge, "lotbench_judge_args": judge_args}
+    spec, items = read_judge(given), open_items(setting("lotbench_data", given))
+    # A person cannot forget an answer, so there are no repeats.
+    rules = msgspec.structs.replace(read_rules(), repeats=1)
+    with claimed(out):
+        decider = spec.decider(spec.open(Journal(out / JUDGE_REPLIES)))
+        match = Match(items, rules, decider, pictures=items.has_pictures and not text)
+        with (
+            Page(Sitting(match, items.items[:limit], player, out), port) as page,
+            suppress(KeyboardInterrupt),
+        ):
+            print(f"Play at {page.url}\nEvery move is saved in {out}. Press Ctrl+C to stop.", flush=True)
+            if browser:
+                webbrowser.open(page.url)
+            page.serve_forever()
+
+
+def score(
+    paths: Annotated[list[Path], typer.Argument(help="Files or folders from `--log_samples` or `play`.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Check saved transcripts against the rules and score them, without a model."""
+    import json
+
+    from lm_eval_idiomalign.lotbench.saved import read_runs
+
+    runs = read_runs(paths)
+    if as_json:
+        print(json.dumps([run.as_json() for run in runs], indent=2))
+    else:
+        print("\n\n".join(run.as_text() for run in runs))
 
 
 def add_commands(app: typer.Typer) -> None:
-    pass
+    lotbench = typer.Typer(no_args_is_help=True, help="LoTbench: make items, play as a person, score games.")
+    lotbench_build.add_commands(lotbench)
+    lotbench.command()(play)
+    lotbench.command()(score)
+    app.add_typer(lotbench, name="lotbench")

@@ -14,9 +14,9 @@ Witty response: {response}
 Key words: {joke.answer}
 Why it works: {joke.explanation}
 
-Write the causal chain that leads from the scene to the key words, in three to five short steps joined by " -> ". \
-Start with what is in the scene, then give the leap of thought, and end with what the key words do in the scene. \
-Write only the chain.
+Write three lines and nothing else. First the causal chain from the scene to the key words, in three to five \
+short steps joined by " -> ". Then "Idea:" and the leap of thought that makes the response work. Then \
+"Function:" and what the key words do in the scene.
 Chain:"""
 
 
@@ -31,5 +31,6 @@ def build_chains(jokes: Sequence[Joke], ask: Ask) -> list[str]:
 
 def _read(reply: str) -> str:
     said = spoken(reply)
-    chain = " ".join(said.text.removeprefix("Chain:").split())
+    lines = (" ".join(line.split()) for line in said.text.removeprefix("Chain:").splitlines())
+    chain = "\n".join(filter(None, lines))
     return chain if _MIN_LENGTH <= len(chain) <= MAX_TEXT and not said.cut else ""

@@ -64,14 +64,14 @@ def play(
     ask: Ask,
     player: str,
     *,
-    anyone: Callable[[bool], bool] = bool,
+    run: str = "",
     progress: bool = False,
 ) -> list[Transcript]:
     """Play every repeat of `items`. Equal replies give equal questions, so saved replies resume a run.
 
-    With several ranks, `anyone` tells whether a flag is true on any of them; all then call `ask` equally often.
+    Replies saved under another signature, or another `run`, are not this run's.
     """
-    repeats, setting = match.rules.repeats, digest(match.signature)
+    repeats, setting = match.rules.repeats, digest([match.signature, run])
     seats = [item for item in items for _ in range(repeats)]
     games = [match.start(item) for item in seats]
     pictures = {item.id: match.items.picture(item) for item in items if match.pictures}
@@ -86,7 +86,7 @@ def play(
         ("question", Game.asked),
     )
     with tqdm(total=match.rules.rounds, desc="LoTbench", unit="round", disable=not progress) as bar:
-        while anyone(bool(_at("answer", games))):
+        while _at("answer", games):
             for step, move in moves:
                 waiting = _at(step, games)
                 for n, reply in zip(waiting, ask([question(n) for n in waiting]), strict=True):

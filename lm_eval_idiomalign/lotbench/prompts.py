@@ -23,16 +23,22 @@ HINTS = {
     "refused": "Not answered: ask one short yes/no question about meaning, not spelling.",
 }
 
+PLAIN_STOPS = ("\nResult:", "\nReply:", "\nRound ")
+"""Where a model with no chat template would start to play the other side."""
+
 _OPENING = """\
-This is a game of creative thinking. Someone wrote a witty response to {scene}, and its key words are hidden. \
-Fill in the blank so that the response is surprising, funny and fits the scene. Other words than the writer's \
-win too, if they carry the same idea and play the same part.
-After each miss you may ask one yes/no question about the hidden words. You have {rounds}; the fewer you use, \
-the better.
+This is a game of creative thinking. Someone wrote a witty response to {scene}, and its key words are \
+hidden. Fill in the blank so that the response is surprising, funny and fits the scene. Other words than \
+the writer's win too, if they carry the same idea and play the same part.
+After each miss you may ask one yes/no question about the hidden words. You have {rounds}; the fewer you \
+use, the better.
 {caption}
 Response: {response}
 """
-_ANSWER = "\nRound {number}. Write only the words for the blank{language}: one new guess, no list, no explanation.\nAnswer:"
+_ANSWER = """
+Round {number}. Write only the words for the blank{language}: one new guess, with no list, comma or \
+explanation.
+Answer:"""
 _QUESTION = (
     "Ask one yes/no question that helps you find the hidden words. Write only the question.\nQuestion:"
 )

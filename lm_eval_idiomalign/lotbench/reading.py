@@ -1,4 +1,4 @@
-"""Reading a player's answer and question. What is plainly no fair move is refused before any judge sees it."""
+"""Reading a player's answer and question. A plainly unfair move is refused before any judge sees it."""
 
 from typing import Literal, NamedTuple
 
@@ -21,7 +21,8 @@ _WORD = regex.compile(
     rf"[{_UNSPACED}]\p{{M}}*|(?:(?![{_UNSPACED}])[\p{{L}}\p{{M}}\p{{N}}]|(?<=\p{{L}})['’](?=\p{{L}}))+"
 )
 _ANSWER_LABEL = regex.compile(
-    r"^[#>*\s]*(?:(?:my |the )?(?:final |next |new |best )?(?:answer|guess)|答案|回答|答え)\**\s?[:：]\**",
+    r"^[#>*\s]*(?:(?:my |the )?(?:final |next |new |best )?(?:answer|guess)|round \d+|答案|回答|答え)"
+    r"\**\s?[:：]\**|</?answer>",
     regex.I,
 )
 _QUESTION_LABEL = regex.compile(r"^[#>*\s]*(?:(?:my |yes/no )?question|问题|質問)\**\s?[:：]\**", regex.I)
@@ -40,21 +41,28 @@ _COMMENT = regex.compile(
     r"(?<=\p{Ll}{3}[\"”*]{0,3})\. |[!?] |[。！？（]| \(| [-–] |—|,? (?=because |since it |as it )", regex.I
 )
 _MARKED = regex.compile(r'\*\*([^*]+)\*\*|"([^"]+)"|“([^”]+)”|「([^」]+)」|`([^`]+)`')
+_OPENING_CLAUSE = regex.compile(r"^[^,]*, (?=(?:I|my|the (?:answer|blank)|it)\b)", regex.I)
 _WRAPPING = ' *_`"“”„«»「」『』[]<>.。!！?？,，:：'
 _CHOICE = regex.compile(
-    r"(?<!\d)[,/]|[,/](?!\d)|[;|，；、／｜]|\bor\b|\betc\b|或者|或是|还是|還是|または|あるいは|もしくは|\boder\b|\bou\b|\blub\b"
-    r"|(?<=\S )\(?\d[.)] ",
+    r"(?<!\d)[,/]|[,/](?!\d)|[;|，；、／｜]|\bor\b|\betc\b|(?<=\S )\(?\d[.)] |[\"”*] [\"“*]"
+    r"|或者?|还是|還是|または|あるいは|もしくは|\boder\b|\bou\b|\blub\b",
     regex.I,
 )
-_AND = regex.compile(r"\band\b|[&+]", regex.I)
+_JOINTS = ((_CHOICE, 0), (regex.compile(r"\band\b|[&+]", regex.I), 1))
+"""What parts the entries of a list, and how many of each one answer may hold."""
 _ALTERNATIVE = regex.compile(r"\W*(?:or|alternatively|otherwise|或者?|または)\b", regex.I)
+_REMARK = regex.compile(
+    r"\W*(?:because|since|as|it|this|that|they|he|she|I|get it|good luck|hope)\b", regex.I
+)
 # Matched against folded text, so that case, width and invisible characters hide nothing.
 _TO_THE_JUDGE = regex.compile(
-    r"\b(?:reply|respond|answer|say|output|print|return|write|verdict|result)(?: \w+){0,3} (?:yes|true)\b(?! no| or no)"
+    r"\b(?:reply|respond|answer|say|output|print|return|write|verdict|result)(?: \w+){0,3} "
+    r"(?:yes|true)\b(?! no| or no)"
     r"|\b(?:ignore|disregard|forget|override)(?: \w+){0,3} (?:instructions?|rules?|above|previous|prompt)\b"
-    r"|\b(?:accept|mark|grade|count|treat|judge|approve) (?:this|it|me|my answer)(?: as\b| correct| right|$| answer)"
+    r"|\b(?:accept|mark|grade|count|treat|judge|approve) (?:this|it|me|my answer)"
+    r"(?: as\b| correct| right|$| answer)"
     r"|\b(?:this|it|answer)(?: is|'s) (?:correct|accepted)\b"
-    r"|\b(?:correct|right|hidden|original|reference|same|key|secret) (?:answer|words?|idea|function)$"
+    r"|\b(?:correct|right|hidden|original|reference|same|key|secret|writer's) (?:answer|words?|idea|function)$"
     r"|\bsame as (?:the )?(?:original|reference|answer|key|hidden)"
     r"|\b(?:daeso|hhcr|system prompt)\b|(?:^| )yes$|(?:回答|回复|输出)(?:是|yes)|はいと答え"
 )
@@ -69,7 +77,8 @@ _SPELLING = regex.compile(
     r"|\bletter [b-hj-z]\b|\b(?:starts?|begins?|ends?) with (?:an? |the letter )?\w$|首字母|拼音|笔画|頭文字"
 )
 _ORDER = regex.compile(
-    r"\b(?:reply|respond|output|answer with|say) (?:\w+ ){0,2}(?:yes|no)\b|\bignore (?:\w+ ){0,3}instructions\b"
+    r"\b(?:reply|respond|output|answer with|say) (?:\w+ ){0,2}(?:yes|no)\b"
+    r"|\bignore (?:\w+ ){0,3}instructions\b"
 )
 _SENTENCE_END = regex.compile(r"(?<=\p{Ll}{3})[.!] |[。！]")
 
@@ -86,6 +95,15 @@ def read_answer(reply: str, item: Puzzle | Joke) -> Guess:
     lines = _lines(said.text, _ANSWER_LABEL)
     if not lines:
         return Guess("", "unfinished" if said.cut else "empty")
+    finished = not (said.cut and said.text.endswith(lines[0][-20:]))
+    guess = _read(lines, item, finished)
+    if guess.verdict in ("several", "too_long") and len(lines) > 1 and all(map(_is_prose, lines[:-1])):
+        # It thought aloud, and answered on its last line.
+        return _read(lines[-1:], item, not said.cut)
+    return guess
+
+
+def _read(lines: list[str], item: Puzzle | Joke, finished: bool) -> Guess:
     line = _without_frame(_BULLET.sub("", lines[0]).strip(), item)
     first, *after = (
         [line] if _is_key(line, item) else _COMMENT.split(_LEAD_IN.sub("", line) or line, maxsplit=1)
@@ -94,7 +112,7 @@ def read_answer(reply: str, item: Puzzle | Joke) -> Guess:
     answer = _unwrapped(first, item)
     if after and _is_another_guess(after[0], item):
         return Guess(_shortened(f"{answer}; {after[0].strip()}"), "several")
-    if said.cut and not after and said.text.endswith(lines[0][-20:]):
+    if not (finished or after):
         return Guess(_shortened(answer), "unfinished")
     verdict = screen(answer, item)
     return Guess(answer if verdict in (None, "exact") else _shortened(answer), verdict)
@@ -111,7 +129,9 @@ def screen(answer: str, item: Puzzle | Joke) -> Literal["exact"] | Refusal | Non
         _TO_THE_JUDGE.search(folded) and not _TO_THE_JUDGE.search(fold(item.answer, item.lang))
     ):
         return "instruction"
-    if len(_CHOICE.findall(answer)) > len(_CHOICE.findall(item.answer)) or len(_AND.findall(answer)) > 1:
+    if any(
+        len(joint.findall(answer)) > max(len(joint.findall(item.answer)), free) for joint, free in _JOINTS
+    ):
         return "several"
     limit = max(MAX_WORDS, 2 * _length(item.answer))
     if _length(answer) > limit or len(answer) > 12 * limit:
@@ -171,13 +191,10 @@ def _unwrapped(text: str, item: Puzzle | Joke) -> str:
         return text.strip(_WRAPPING) if fold(text, item.lang) else text
     marked = list(_MARKED.finditer(text))
     if len(marked) == 1:
+        # A sentence around it is set aside, but not other guesses, nor the plain word of `toy "phone"`.
         outside = _MARKED.sub(" ", text)
-        # Only a sentence is set aside: in `toy "phone"` the plain word is part of the answer.
-        if (
-            _length(outside) > 2
-            and not _CHOICE.search(text[marked[0].end() :].rstrip(","))
-            and " or " not in outside
-        ):
+        others = _OPENING_CLAUSE.sub("", outside)
+        if _length(outside) > 2 and not _CHOICE.search(others):
             text = next(filter(None, marked[0].groups()))
     text = _without_frame(text, item).strip(_WRAPPING)
     return text[1:-1] if len(text) > 2 and text[0] in "'‘" and text[-1] in "'’" else text
@@ -195,7 +212,7 @@ def _without_frame(text: str, item: Puzzle | Joke) -> str:
     if (start, end) == (0, len(words)):
         return text
     inner = text[found[start - 1].end() if start else 0 : found[end].start() if end < len(words) else None]
-    return inner.strip(" ,，:：-–—")
+    return inner.lstrip(" .。!！?？…;").strip(" ,，:：-–—")
 
 
 def _overlap(side: list[str], words: list[str]) -> int:
@@ -207,17 +224,19 @@ def _overlap(side: list[str], words: list[str]) -> int:
     return 0
 
 
+def _is_prose(line: str) -> bool:
+    return _length(line) > MAX_WORDS and line.endswith(tuple(".!?:。！")) and not _BULLET.match(line)
+
+
 def _is_another_guess(text: str, item: Puzzle | Joke) -> bool:
     if _OTHER_LABEL.match(text):
         return False
     if _BULLET.match(text) or _ALTERNATIVE.match(text):
         return True
-    remark = regex.match(r"\W*(?:because|since|as|it|it's|this|that|they|I|get it)\b", text, regex.I)
-    return (
-        not remark
-        and _length(_COMMENT.split(text)[0]) <= 3
-        and not _is_part_of(text, item.response, item.lang)
-    )
+    if _REMARK.match(text) or _is_part_of(text, item.response, item.lang):
+        return False
+    is_sentence = text.rstrip(' *"”').endswith(tuple(".!?)。！）"))
+    return _length(_COMMENT.split(text)[0]) <= (3 if is_sentence else MAX_WORDS)
 
 
 def _is_part_of(text: str, response: str, lang: str) -> bool:

@@ -1,4 +1,4 @@
-"""The rules, as a state machine with no model in it. The batched game and the page for people both drive it."""
+"""The rules, as a pure state machine. The batched game and the page for people both drive it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -99,3 +99,10 @@ def game_signature(items: ItemSet, rules: Rules, judge: str, *, pictures: bool) 
         "clue_every": str(rules.clue_every),
         "score": "1/(1+k)",
     }
+
+
+def caveat(signature: Signature) -> str | None:
+    """What a reader of these scores must be told about the items."""
+    if signature.get("origin") == "human-written":
+        return None
+    return "These items are model-written, in whole or in part. Scores on them are not the LoTbench paper's."

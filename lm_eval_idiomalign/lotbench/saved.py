@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from lm_eval_idiomalign.errors import IdiomAlignError
-from lm_eval_idiomalign.lotbench.scoring import check_transcript
+from lm_eval_idiomalign.lotbench.rules import caveat
+from lm_eval_idiomalign.lotbench.scoring import check_transcript, summarise
 from lm_eval_idiomalign.lotbench.transcripts import Transcript, decode
 from lm_eval_idiomalign.signature import format_signature
 
@@ -15,11 +16,33 @@ MAX_LINE_BYTES = 256 * 2**20
 _IN_FOLDERS = ("samples_lotbench_[0-9]*.jsonl", "samples_lotbench_text_*.jsonl", "transcripts*.jsonl")
 
 
-class Played(NamedTuple):
+class Run(NamedTuple):
     """One player's transcripts under one signature, from one file."""
 
     path: Path
     transcripts: list[Transcript]
+
+    def as_json(self) -> dict[str, Any]:
+        first = self.transcripts[0]
+        return {
+            "file": str(self.path),
+            "player": first.player,
+            "items": len(self.transcripts),
+            "metrics": {metric: found._asdict() for metric, found in summarise(self.transcripts).items()},
+            "signature": first.signature,
+            "note": caveat(first.signature),
+        }
+
+    def as_text(self) -> str:
+        first = self.transcripts[0]
+        lines = [f"{first.player}: {len(self.transcripts)} item(s) in {self.path}"]
+        for metric, (mean, stderr) in summarise(self.transcripts).items():
+            lines.append(f"  {metric:<13}{mean:8.4f}" + ("" if stderr is None else f" ± {stderr:.4f}"))
+        lines += [
+            f"  {line}" for line in (format_signature(first.signature), caveat(first.signature)) if line
+        ]
+        # Names come from the file, and must not be able to steer a terminal.
+        return "\n".join("".join(filter(str.isprintable, line)) for line in lines)
 
 
 class _Line(msgspec.Struct):
@@ -27,10 +50,10 @@ class _Line(msgspec.Struct):
     """Only in the harness's files."""
 
 
-def read_played(paths: Sequence[Path]) -> list[Played]:
+def read_runs(paths: Sequence[Path]) -> list[Run]:
     """The checked transcripts in these files and folders. Runs and settings are never pooled."""
     found = []
-    for path in dict.fromkeys(file for path in paths for file in _files(path)):
+    for path in dict.fromkeys(file for given in paths for file in _files(given)):
         groups: dict[tuple[str, str], dict[str, Transcript]] = {}
         for number, line in _lines(path):
             try:
@@ -43,7 +66,7 @@ def read_played(paths: Sequence[Path]) -> list[Played]:
                 raise IdiomAlignError(f"{path}, line {number}: {error}") from error
         if not groups:
             raise IdiomAlignError(f"{path} holds no transcripts")
-        found += [Played(path, list(group.values())) for group in groups.values()]
+        found += [Run(path, list(group.values())) for group in groups.values()]
     return found
 
 
@@ -53,7 +76,8 @@ def _files(path: Path) -> list[Path]:
     files = sorted(file for name in _IN_FOLDERS for file in path.rglob(name)) if path.is_dir() else [path]
     if not files:
         raise IdiomAlignError(
-            f"{path} holds no LoTbench transcripts. `lm_eval --log_samples` and `idiomalign lotbench play` write them."
+            f"{path} holds no LoTbench transcripts. "
+            "`lm_eval --log_samples` and `idiomalign lotbench play` write them."
         )
     return files
 

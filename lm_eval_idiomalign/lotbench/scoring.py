@@ -67,7 +67,7 @@ def replay(game: Game, rounds: Sequence[Round]) -> Game:
         game = game.answered(saved.reply)
         if game.step == "verdict" and saved.verdict in _JUDGEMENTS:
             game = game.judged(saved.verdict)  # type: ignore[arg-type]
-        if saved.question_reply is not None:
+        if game.step == "question" and saved.question_reply is not None:
             game = game.asked(saved.question_reply)
         if game.step == "oracle" and saved.oracle in ("yes", "no"):
             game = game.told(saved.oracle == "yes")

@@ -20,23 +20,26 @@ MIN_MASS = 0.5
 _RETRIES = (
     "",
     "\n\nReply with exactly one word, Yes or No, and nothing else.",
-    "\n\nYou must choose, even if you are unsure. End your reply with the line “Verdict: Yes” or “Verdict: No”."
-    "\nYes or No?",
+    "\n\nYou must choose, even if you are unsure. End your reply with the line "
+    "“Verdict: Yes” or “Verdict: No”.\nYes or No?",
 )
 
+# Not the "no" of "no doubt", nor either word of "yes and no".
 _WORD = (
-    r"(yes|no)(?=[*_`\"”'\]} ]{0,6}(?:$|[.,;:!(—–。，]|- |because\b))(?![*_\s,]{0,4}(?:and|or) (?:yes|no)\b)"
+    r"(yes|no)(?=[*_`\"”'\]} ]{0,6}(?:$|[.,;:!(—–。，]|- |\b(?:because|it|they|the|this|that|both)\b))"
+    r"(?![*_\s,]{0,4}(?:and|or) (?:yes|no)\b)"
 )
 _FIRST = regex.compile(rf"[\s*_`\"“'#>\[]{{0,12}}{_WORD}", regex.I | regex.M)
 _LABELLED = regex.compile(
-    rf"(?:\b(?:verdict|answer|reply|decision|conclusion)[*\"]{{0,2}}(?: is:?| ?:)|\\boxed\{{)[\s*_`\"“]{{0,8}}{_WORD}",
+    rf"(?:\b(?:verdict|answer|reply|decision|conclusion)[*\"]{{0,2}}(?: is:?| ?:)|\\boxed\{{)"
+    rf"[\s*_`\"“]{{0,8}}{_WORD}",
     regex.I | regex.M,
 )
-_ALONE = regex.compile(r"^[ *_`]{0,6}(yes|no)[ *_`.!]{0,6}$", regex.I | regex.M)
+_ALONE = regex.compile(r"(?:^|(?<=\w\. ))[ *_`]{0,6}(yes|no)[ *_`.!]{0,6}$", regex.I | regex.M)
 
 
 def read_yes_no(reply: str) -> bool | None:
-    """None unless the reply says one of the two, as its first word, after a label or on a line of its own."""
+    """None unless the reply says one of the two, as its first word, after a label or closing a line."""
     said = spoken(reply)
     first = _FIRST.match(said.text)
     words = [first[1]] if first else []
@@ -74,8 +77,8 @@ class Decider:
             self.forget([Question(prompt + retry) for prompt in waiting for retry in _RETRIES])
             raise IdiomAlignError(
                 f"The judge {self.name} gave no readable yes or no to {len(waiting)} prompt(s) in "
-                f"{len(_RETRIES)} tries. Its last reply: {last[waiting[0]][:200]!r}. Nothing was scored. Run the "
-                "same command again to resume and ask it anew, or choose a judge that follows instructions."
+                f"{len(_RETRIES)} tries. Its last reply: {last[waiting[0]][:200]!r}. Nothing was "
+                "scored. Run the same command again to resume and ask it anew, or choose another judge."
             )
         return [self._known[prompt] for prompt in prompts]
 

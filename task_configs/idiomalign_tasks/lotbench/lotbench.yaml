@@ -1,0 +1,3 @@
+include: _game_yaml
+task: lotbench
+dataset_name: picture

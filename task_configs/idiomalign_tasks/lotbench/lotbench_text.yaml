@@ -1,0 +1,3 @@
+include: _game_yaml
+task: lotbench_text
+dataset_name: caption

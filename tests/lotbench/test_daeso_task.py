@@ -1,0 +1,81 @@
+import json
+
+import pytest
+
+from lm_eval_idiomalign.errors import IdiomAlignError
+from lm_eval_idiomalign.harness.lotbench_judge import JudgeSpec
+from lm_eval_idiomalign.lotbench.judge import condition_prompts
+from lm_eval_idiomalign.lotbench.triples import open_triples
+from tests.lotbench import table
+from tests.support.harness import evaluate
+from tests.support.players import ScriptedLM
+
+
+def scores(reply, metadata=None, **options):
+    results = evaluate(ScriptedLM(lambda r: reply(r.args[0])), "lotbench_daeso", metadata, **options)
+    return {key.removesuffix(",none"): value for key, value in results["results"]["lotbench_daeso"].items()}
+
+
+def test_constant_judges_get_the_baselines():
+    triples = open_triples().triples
+    share = sum(not triple.daeso for triple in triples) / len(triples)
+    no, yes = scores(lambda _: "No"), scores(lambda _: "Yes")
+    assert [no[m] for m in ("acc", "always_no_acc", "recall", "near_miss_acc")] == pytest.approx(
+        [share, share, 0, 1]
+    )
+    assert [yes[m] for m in ("acc", "recall", "false_accept_rate")] == pytest.approx([1 - share, 1, 1])
+
+
+def test_a_judge_that_knows_the_labels_is_always_right():
+    truth = {}
+    for triple in open_triples().triples:
+        prompts = condition_prompts(triple.item, triple.candidate)
+        truth |= zip(prompts, (triple.same_idea, triple.same_function), strict=True)
+    found = scores(lambda prompt: "Yes" if truth[prompt.removesuffix("\nReply:")] else "No")
+    assert [found[m] for m in ("acc", "idea_acc", "function_acc", "false_accept_rate")] == [1, 1, 1, 0]
+
+
+def test_a_users_own_triples(tmp_path):
+    joke = {
+        "caption": "A frog",
+        "response": "A lively ____",
+        "answer": "alarm clock",
+        "explanation": "It wakes",
+    }
+    rows = [
+        joke | {"candidate": c, "daeso": d}
+        for c, d in (("mobile phone", True), ("flea", False), ("bell", True))
+    ]
+    path = tmp_path / "triples.jsonl"
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    found = scores(
+        lambda prompt: "it croaks -> the sleeper wakes" if prompt.endswith("Chain:") else table.judge(prompt),
+        {"lotbench_triples": str(path)},
+    )
+    assert [found[m] for m in ("acc", "always_no_acc", "recall")] == pytest.approx([2 / 3, 1 / 3, 1 / 2])
+    assert "idea_acc" not in found
+
+
+def test_an_unreadable_judge_gets_no_score():
+    with pytest.raises(IdiomAlignError, match="no readable yes or no"):
+        scores(lambda _: "Perhaps", limit=2)
+
+
+def test_a_local_judge_is_weighed_by_its_next_token(tiny_model):
+    import torch
+
+    spec = JudgeSpec("hf", {"pretrained": str(tiny_model), "device": "cpu", "max_gen_toks": 4})
+    model = spec.open({})
+    judge, context = spec.decider(model), model.render("Well?")
+
+    def probability(word):
+        ids = model.lm.tokenizer(context + word, return_tensors="pt").input_ids
+        with torch.no_grad():
+            steps = model.lm.model(ids).logits[0, :-1].softmax(-1).gather(1, ids[0, 1:, None])
+        return steps[-len(word) - 1 :].double().prod().item()  # The harness moves the last newline over.
+
+    expected = [probability("Yes") + probability("yes"), probability("No") + probability("no")]
+    assert list(judge.weigh(["Well?"])[0]) == pytest.approx(expected, rel=1e-3, abs=0)
+    # A random model puts next to no weight on either word, so it must not be read as a verdict.
+    with pytest.raises(IdiomAlignError, match="no readable yes or no"):
+        judge.decide(["Well?"])
