@@ -29,8 +29,11 @@ class Subject:
         self.window: int | None = getattr(network.config.get_text_config(), "max_position_embeddings", None)
         ends = network.generation_config.eos_token_id
         self.end_tokens = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
-        self._parameters = inspect.signature(network.forward).parameters
+        self._parameters = set(inspect.signature(network.forward).parameters)
         self._cache_name = "cache" if "cache" in self._parameters else "past_key_values"
+        self._probe = self.tensor([tokenizer("To spill the beans")["input_ids"]])
+        if not self._counts_from_zero():
+            self._parameters.discard("position_ids")
         self.takes_padding = "position_ids" in self._parameters
         """Without position ids, padding would move a prompt's tokens."""
 
@@ -76,6 +79,13 @@ class Subject:
         return torch.as_tensor(values, device=self.network.device)
 
     @torch.inference_mode()
+    def _counts_from_zero(self) -> bool:
+        """Whether our position ids are the ones that the model gives itself. RoBERTa's are not."""
+        ours, _, _ = self.forward(self._probe, torch.ones_like(self._probe), None)
+        own = self.network(input_ids=self._probe).logits[:, -1:]
+        return bool((ours - own).abs().max() <= own.abs().max() * torch.finfo(own.dtype).eps ** 0.5)
+
+    @torch.inference_mode()
     def _attention_modules(self) -> tuple[list[Any], list[int]]:
         """For each layer's weights, the innermost module that takes a mask and returns them, if any."""
         returned: list[tuple[Any, Any]] = []
@@ -84,7 +94,7 @@ class Subject:
             if isinstance(output, tuple):
                 returned.extend((module, value) for value in output)
 
-        ids = self.tensor([self.tokenizer("An idiom")["input_ids"]])
+        ids = self._probe
         with ExitStack() as hooks:
             for module in self.network.modules():
                 if "attention_mask" in inspect.signature(module.forward).parameters:

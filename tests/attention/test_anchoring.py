@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 
 from lm_eval_idiomalign.attention.anchoring import anchor, finished, read_reply
 from lm_eval_idiomalign.attention.model import Subject
@@ -34,6 +35,15 @@ def test_values_equal_the_models_own_attention(shape, chat):
         np.testing.assert_allclose(result.gloss, expected.gloss, atol=1e-4)
         assert condition == "gloss" or not result.gloss.any()
     assert min(np.max([(result.idiom, result.gloss) for result in results], axis=(0, 2))) > 0.1
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_the_shared_start_is_computed_once(dtype):
+    network = tiny.network("llama").to(getattr(torch, dtype))
+    model, tokens = Subject(network, tiny.tokenizer(), "llama"), []
+    network.get_input_embeddings().register_forward_pre_hook(lambda _, args: tokens.append(args[0].numel()))
+    results = anchor(model, QUESTIONS[:1] * 8, max_new_tokens=1, batch_size=8)
+    assert sum(tokens) < 2 * len(results[0].prompt.ids)
 
 
 def test_a_hybrid_keeps_its_own_layer_numbers():

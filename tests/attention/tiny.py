@@ -34,6 +34,7 @@ SHAPES = {
         {**_GROUPED, **_MIXED, "sliding_window": 48, "num_local_experts": 2, "num_experts_per_tok": 1},
     ),
     "hybrid": ("lfm2", {**_GROUPED, "layer_types": ["conv", "full_attention", "full_attention"]}),
+    "own positions": ("roberta", {"is_decoder": True, "pad_token_id": 2, "intermediate_size": 32}),
     "alibi": ("bloom", {}),
     "boolean mask": ("mpt", {}),
 }
