@@ -1,6 +1,6 @@
 """What the plugin adds to every Python process, and how soon its own command answers."""
 
-import importlib.metadata
+import compileall
 import shutil
 import subprocess
 import sys
@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measure import Row, scratch
+from benchmarks.measure import ROOT, Row, scratch
 
 
 def _command(*command: str | Path) -> Callable[[], int]:
@@ -18,14 +18,13 @@ def _command(*command: str | Path) -> Callable[[], int]:
 
 
 def _python(with_plugin: bool) -> Callable[[], int]:
-    """An empty environment, alone or with the installed files that Python reads when it starts."""
+    """An empty environment, alone or with the files of our wheel that Python reads when it starts."""
     folder = scratch() / f"environment-{with_plugin}"
     venv.create(folder, symlinks=sys.platform != "win32", clear=True)
     paths = sysconfig.get_paths(vars={"base": str(folder), "platbase": str(folder)})
     if with_plugin:
-        for file in importlib.metadata.files("lm-eval-idiomalign") or []:
-            if len(file.parts) == 1:
-                shutil.copy(str(file.locate()), paths["purelib"])
+        shutil.copytree(ROOT / "startup", paths["purelib"], dirs_exist_ok=True)
+        compileall.compile_dir(paths["purelib"], quiet=1)  # As pip does.
     return _command(Path(paths["scripts"], "python"), "-c", "pass")
 
 

@@ -111,8 +111,9 @@ class PrefixSharingLM(HFLM):
             targets = targets[1:] if targets[:1] == before else targets
         if not (before and 0 < len(targets) <= window):
             raise IdiomAlignError(
-                f"Cannot score {ending[:40]!r} after {context[-40:]!r}: the context has {len(before)} tokens and "
-                f"the continuation {len(targets)}. Each needs at least 1, and the continuation at most {window}."
+                f"Cannot score {ending[:40]!r} after {context[-40:]!r}: the context has {len(before)} "
+                f"tokens and the continuation {len(targets)}. Each needs at least 1, and the continuation "
+                f"at most {window}."
             )
         return Continuation(self._truncate((before + targets)[:-1], window), targets)
 
@@ -137,6 +138,7 @@ class PrefixSharingLM(HFLM):
                     progress.update()
         return texts
 
+    @torch.inference_mode()
     def _generate(
         self, prefiller: Prefiller, requests: list[Any], settings: dict[str, Any], limits: dict[int, int]
     ) -> Iterator[tuple[int, str]]:
@@ -148,22 +150,21 @@ class PrefixSharingLM(HFLM):
             logger.warning("idiomalign-hf runs these generation settings as --model hf does.")
             yield from zip(limits, super().generate_until([requests[i] for i in limits]), strict=True)
             return
-        with torch.inference_mode():
-            prefiller.forget_if_model_changed()
-            replies = self._blank_replies(requests, limits, sampler)
-            longest = max(len(requests[index].args[0].encode()) + limit for index, limit in limits.items())
-            batch_size = self._replies_at_once(prefiller, min(longest, self.max_length))
-            for reply in write_replies(prefiller, replies, sampler, self._stop_test(until), batch_size):
-                text = self._reply_text(reply.tokens, until)
-                self.cache_hook.add_partial("generate_until", requests[reply.index].args, text)
-                yield reply.index, text
+        prefiller.forget_if_model_changed()
+        replies = self._blank_replies(requests, limits, sampler)
+        longest = max(len(requests[index].args[0].encode()) + limit for index, limit in limits.items())
+        batch_size = self._replies_at_once(prefiller, min(longest, self.max_length))
+        for reply in write_replies(prefiller, replies, sampler, self._stop_test(until), batch_size):
+            text = self._reply_text(reply.tokens, until)
+            self.cache_hook.add_partial("generate_until", requests[reply.index].args, text)
+            yield reply.index, text
 
     def _sampler(self, settings: dict[str, Any]) -> Sampler | None:
         if settings.keys() - vars(self.model.generation_config).keys() or "max_length" in settings:
             return None
         prompt = torch.ones((1, 1), dtype=torch.long, device=self.device)
         sampler = self._model_generate(
-            prompt, 2, [], attention_mask=prompt, custom_generate=Sampler, **settings
+            prompt, self.max_length, [], attention_mask=prompt, custom_generate=Sampler, **settings
         )
         return sampler if sampler.supported else None
 

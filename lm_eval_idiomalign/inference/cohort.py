@@ -10,7 +10,7 @@ _LEAST_ROOM = 32
 
 
 class Cohort:
-    """Each layer has a buffer of (2, replies, key heads, columns, size), with the prompts aligned at the right."""
+    """A layer's buffer is (2, replies, key heads, columns, size), with the prompts aligned at the right."""
 
     def __init__(self, lengths: Sequence[int], cache: Sequence[torch.Tensor]) -> None:
         self.size = len(lengths)

@@ -17,7 +17,7 @@ class Continuation(NamedTuple):
 def likelihoods(
     prefiller: Prefiller, continuations: Sequence[Continuation], softmax_dtype: torch.dtype | None
 ) -> Iterator[tuple[int, tuple[float, bool]]]:
-    """Each continuation's index, its log-likelihood and whether greedy decoding gives it, as they are ready."""
+    """Each continuation's index, log-likelihood and whether it is the greedy one, as they are ready."""
     order = sorted(range(len(continuations)), key=continuations.__getitem__)
     ordered = [continuations[index] for index in order]
     tensor = prefiller.model.tensor

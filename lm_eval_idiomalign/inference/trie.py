@@ -7,7 +7,7 @@ _ROOT = -1
 
 
 class Trie:
-    """Forgets the least recently used tokens. Paths are marked from the end, so no token outlives its parent."""
+    """Forgets the least recently used tokens. Paths are marked from the end, so parents go last."""
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity

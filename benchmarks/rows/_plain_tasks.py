@@ -1,0 +1,87 @@
+"""The tasks that a user would write without the plugin: a JSON Lines file and a YAML file for each leaf."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from lm_eval_idiomalign.data.benchmark import Benchmark, open_benchmark
+from lm_eval_idiomalign.data.rows import LETTERS, Item
+from lm_eval_idiomalign.replies import CUT_MARK
+
+WRITTEN = {
+    "output_type": "generate_until",
+    "doc_to_target": "target",
+    "generation_kwargs": {"until": [], "do_sample": False},
+    "metric_list": [{"metric": "exact_match", "aggregation": "mean", "higher_is_better": True}],
+}
+CHOICE_TASKS: dict[str, dict[str, Any]] = {
+    "gidiomalign_mcq_ll": {
+        "output_type": "multiple_choice",
+        "gen_prefix": "Answer:",
+        "doc_to_choice": list(LETTERS),
+        "doc_to_target": "answer",
+        "metric_list": [{"metric": "acc", "aggregation": "mean", "higher_is_better": True}],
+    },
+    "gidiomalign_mcq": WRITTEN
+    | {
+        "filter_list": [
+            {
+                "name": "none",
+                "filter": [
+                    {"function": "regex", "regex_pattern": r"\b([A-D])\b"},
+                    {"function": "take_first"},
+                ],
+            }
+        ]
+    },
+}
+
+
+def benchmark() -> Benchmark:
+    return open_benchmark(os.environ.get("IDIOMALIGN_DATA"))
+
+
+def choice_docs(items: Iterable[Item]) -> list[dict[str, Any]]:
+    return [{"prompt": item.prompt, "answer": item.answer, "target": LETTERS[item.answer]} for item in items]
+
+
+def write_tasks(folder: Path, config: Mapping[str, Any], leaves: Mapping[str, list[dict[str, Any]]]) -> None:
+    folder.mkdir()
+    for name, docs in leaves.items():
+        data = folder / f"{name}.jsonl"
+        data.write_text("".join(json.dumps(doc) + "\n" for doc in docs))
+        source = {"data_files": {"test": str(data)}, "cache_dir": str(folder / "cache")}
+        task = {"task": f"plain_{name}", "tag": "plain", "test_split": "test", "doc_to_text": "prompt"}
+        task_file = {**task, "dataset_path": "json", "dataset_kwargs": source, **config}
+        (folder / f"{name}.yaml").write_text(json.dumps(task_file))
+
+
+def warm_cache(folder: Path) -> None:
+    """The baseline is timed as on its second run, with its files already converted to Arrow."""
+    import datasets
+
+    for data in folder.glob("*.jsonl"):
+        datasets.load_dataset("json", data_files={"test": str(data)}, cache_dir=str(folder / "cache"))
+
+
+def evaluate(model: Any, folder: Path, tasks: list[str], **options: Any) -> dict[str, Any]:
+    """Indexing the harness's own tasks is part of its start-up; indexing `folder` is not."""
+    from lm_eval.evaluator import simple_evaluate
+    from lm_eval.tasks import TaskManager
+
+    manager = TaskManager(include_path=str(folder), include_defaults=False, metadata=options.get("metadata"))
+    return simple_evaluate(model, tasks=tasks, task_manager=manager, **options)
+
+
+def answers(results: Mapping[str, Any]) -> dict[tuple[str, str], Any]:
+    """Each reply or log-likelihood, by its context and its continuation."""
+    found = {}
+    for sample in (sample for samples in results["samples"].values() for sample in samples):
+        for (context, second), (response,) in zip(sample["arguments"], sample["resps"], strict=True):
+            if isinstance(response, str):
+                found[context, ""] = response.removesuffix(CUT_MARK)
+            else:
+                found[context, second] = response[0]
+    return found
