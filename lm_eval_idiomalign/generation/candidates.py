@@ -118,7 +118,10 @@ def _in_sentence(line: str, rank: Rank, pair: Pair, depth: int) -> Iterator[Cand
     set_off = bool(spans) and (talk or bool(markup.spans(head)) or not spans[0].before)
     found = list(_in_spans(line, rank, pair, depth)) if set_off else []
     yield from found
-    if any(one.rank < Rank.ASIDE and not is_source(one.text, pair) for one in found):
+    if set_off and not cues.TALK.search(line) and not cues.IS_AT_END.search(spans[0].before):
+        # The quote may be the translation of a bare idiom before it.
+        yield Candidate(max(rank, Rank.LATER), markup.without_remarks(spans[0].before))
+    if any(one.rank <= Rank.QUOTED and not is_source(one.text, pair) for one in found):
         return
     if stated := _after_is(line, pair):
         yield from _in_line(stated, rank if rank == Rank.ASIDE else Rank.QUOTED, pair, depth + 1)
@@ -128,23 +131,28 @@ def _in_sentence(line: str, rank: Rank, pair: Pair, depth: int) -> Iterator[Cand
     if rank != Rank.ASIDE:
         for other in others[:2]:
             yield from _in_line(other, Rank.LATER, pair, depth + 1)
-        if not written_in_latin(pair.target_lang):
+        if not written_in_latin(pair.target_lang) and head[:1].isascii():
+            # A romanisation or an English sentence, with the idiom somewhere in it.
             for run in _script_run(pair.target_lang).findall(line)[:4]:
                 yield Candidate(Rank.LATER, run)
 
 
 def _unmarked_rank(text: str, rank: Rank) -> Rank:
     words = len(text.split())
-    talk = words > 3 and (cues.IDIOM_WORD.search(text) or cues.REMARK.match(text))
-    return Rank.ASIDE if talk or (rank == Rank.LATER and words > _LONGEST_UNANNOUNCED) else rank
+    talk = (words > 3 and cues.IDIOM_WORD.search(text)) or cues.REMARK.match(text)
+    remark = rank == Rank.LATER and (words > _LONGEST_UNANNOUNCED or text.startswith(("(", "（")))
+    return Rank.ASIDE if talk or remark else rank
 
 
 def _in_spans(line: str, rank: Rank, pair: Pair, depth: int) -> Iterator[Candidate]:
-    for index, (before, text) in enumerate(markup.spans(line)):
+    spans = markup.spans(line)
+    for index, (before, text) in enumerate(spans):
         sentence = before.rpartition(". ")[2]
         opens = index == 0 and not any(map(str.isalnum, before))
         if opens:
             own = rank
+        elif index and before.strip() == "means" and is_source(spans[index - 1].text, pair):
+            own = Rank.LATER
         elif cues.LITERAL.search(sentence) or cues.MEANING_AT_END.search(sentence):
             own = Rank.ASIDE
         elif cues.IS_AT_END.search(sentence):
@@ -158,8 +166,12 @@ def _in_spans(line: str, rank: Rank, pair: Pair, depth: int) -> Iterator[Candida
 
 def _after_is(line: str, pair: Pair) -> str | None:
     """The end of a sentence such as "The Spanish equivalent is ir al grano"."""
-    line = line.replace(pair.source_idiom, " ") if pair.source_idiom else line
-    subject = cues.IDIOM_WORD.search(line) or cues.IN_LANGUAGE.match(line)
+    start = line.lower().find(pair.source_idiom.lower())
+    if start >= 0:  # Its own "is" must not be taken for the sentence's.
+        line = f"{line[:start]} {line[start + len(pair.source_idiom) :]}"
+    if opening := cues.OPENING_VERB.match(line):
+        return line[opening.end() :]
+    subject = cues.SUBJECT.search(line)
     verb = subject and cues.IS.search(line, subject.end())
     if not verb or cues.LITERAL.search(line, 0, verb.start()) or cues.DESCRIPTION.match(line, verb.end()):
         return None
@@ -176,4 +188,4 @@ def _own_script(text: str, pair: Pair) -> str:
 @cache
 def _script_run(lang: str) -> regex.Pattern[str]:
     letter = rf"(?=[\p{{L}}\p{{M}}]){script_pattern(lang)}"
-    return regex.compile(rf"…*{letter}(?:[\s，、,…—・]{{0,3}}{letter})*+…*")
+    return regex.compile(rf"(?<!\p{{L}})…*{letter}(?:[\s，、,…—・]{{0,3}}{letter})*+(?!\p{{L}})…*")

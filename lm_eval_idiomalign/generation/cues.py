@@ -15,7 +15,7 @@ def _pattern(text: str) -> regex.Pattern[str]:
 
 _IDIOM = _words(
     r"idiom\w*|[eé]quivalen\w+|expres+i[oó]ns?|expressão|phrase|proverb\w*|translation|answer|response|output"
-    r"|counterpart|match|chengyu|modismo|refrán|respuesta|resposta|réponse|locution|redewendung|redensart"
+    r"|assistant|counterpart|match|chengyu|modismo|refrán|respuesta|resposta|réponse|locution|redewendung|redensart"
     r"|äquivalent|entsprechung|antwort|sanonta|vastine|vastaus|odpowiednik\w*|odpowiedź"
     r"|frazeologizm|thành ngữ",
     r"成[语語]|[惯慣]用[语語句]|[习習俗谚諺][语語]|[对對][应應]|答案|回答|答え|ことわざ|熟語|イディオム"
@@ -28,6 +28,7 @@ _LANGUAGE = _words(
 _MEANING = _words(
     r"means?|meaning|literal\w*|lit|explanation|definition|gloss|note|usage|example|reason\w*|context|why"
     r"|pinyin|r[oō]maji|romani[sz]\w+|pronunciation|pronounced|reading|transliteration|alternatives?|language"
+    r"|step \d+"
     r"|signifi\w+|littéralement|bedeut\w+|wörtlich|tarkoittaa|merkitys|oznacza|znaczenie|dosłownie",
     r"意思|意[为為味]|含[义義]|[释釋][义義]|解[释釋]|直[译譯訳]|字面|拼音|比喻|形容|読み|例句|뜻|의미",
 )
@@ -43,6 +44,7 @@ MEANING = _pattern(_MEANING)
 MEANING_AT_END = _pattern(rf"(?:{_MEANING}|\b(?:not|rather than|refers to)\b)(?:\W+\w+){{0,2}}\W*$")
 IS = _pattern(_IS)
 IS_AT_END = _pattern(rf"{_IS}(?: (?:the|an?) \w+(?: \w+)?)?\W*$")
+NEXT_LABEL = _pattern(rf", (?={_LANGUAGE}(?: idiom)?:)")
 FINAL = _pattern(r"\bfinal (?:answer|idiom)|最[终終]答案")
 SOURCE = _pattern(r"\b(?:source|original|input|given)\b|原文")
 TARGET = _pattern(r"target|answer|equivalent|output|result|translated")
@@ -62,17 +64,21 @@ EXPLANATION = _pattern(
     r",? (?:which|that|this|it) (?:\w+ )?(?:means|translates|conveys|refers)\b"
     r"|, (?:meaning|literally|lit\.|i\.e\.|que significa|qui signifie|was bedeutet|co oznacza)"
     r"|(?<!\b(?:a|all|no|any|the|of|by|and|\w+'s)) means (?=to |that |\W)"
-    rf"| is (?:the|an?) (?:\w+ ){{0,3}}(?={_IDIOM})| in {_LANGUAGE}\W*$(?<=\.)"
+    rf"|(?: is|,) (?:the|an?) (?:\w+ ){{0,3}}(?={_IDIOM})| in {_LANGUAGE}\W*$(?<=\.)"
     r"|(?:[，,、]|——)(?:意思|意[为為]|比喻|形容|指的?是?|表示)|という意味|(?<=[\p{Han}」])です。?$"
 )
 """Where a sentence turns from the idiom to what it means."""
 LITERAL = _pattern(r"\b(?:literal|word.for.word)|直[译譯訳]|字面")
-IN_LANGUAGE = _pattern(rf"(?:in|en|em|auf) {_LANGUAGE}")
+SUBJECT = _pattern(
+    rf"(?<!\b(?:this|that) |[这這][个個]|この)(?:{_IDIOM})(?!的意思)|^\W*(?:in|en|em|auf) {_LANGUAGE}"
+)
+"""What a sentence that names the answer starts from."""
+OPENING_VERB = _pattern(r"(?:it would be|i(?:'d| would) (?:say|use|suggest|go with)|\W+ means) (?=\w)")
 DESCRIPTION = _pattern(
     r" (?:\w+ly |often |also )?(?:used|not|no|an? (?:\w+ ){0,2}(?:way|idiom|phrase|expression))\b"
 )
 """After "the idiom is", these describe it and do not name it."""
 REMARK = _pattern(
     r"(?:(?:this|it|that) (?:\w+ )?(?:means|refers|describes|conveys|is used)|used (?:to|when|for)"
-    r"|let me know if|i hope|hope th|your (?:code|response))\b"
+    r"|let me (?:know if|think)|i hope th|hope th|(?:good|great) question|your (?:code|response))\b"
 )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import regex
 
-from lm_eval_idiomalign.generation.cues import EXPLANATION
+from lm_eval_idiomalign.generation.cues import EXPLANATION, NEXT_LABEL
 
 _TAGGED = regex.compile(
     r"<(?:answer|idiom|final_answer)>([^<]{1,400})</|\\boxed\{(?:\\text\w*\{)?([^{}]{1,400})\}"
@@ -41,7 +41,7 @@ _SEPARATOR = regex.compile(
 _SENTENCE_END = regex.compile(
     r"[;；。]|(?<=\p{L}{2}|[)）])(?<!\b(?:Mrs?|Dr|St|vs))\.\s|(?<=[!?])\s(?=\p{Lu})"
 )
-_EDGES = ' \t*_`"“”„«»「」『』,，、;:：。|'
+_EDGES = ' \t*_`"“”„«»「」『』,，、;:：。|{}'
 
 
 class Span(NamedTuple):
@@ -74,7 +74,7 @@ def _unquoted(literal: str) -> str:
 
 def lines(text: str, longest: int) -> Iterator[str]:
     """The lines that hold words, without list markers, tags and emoji."""
-    for line in text.splitlines():
+    for line in NEXT_LABEL.sub("\n", text).splitlines():
         line = _EMOJI.sub("", _HTML.sub("", line[:longest])).strip()
         if any(map(str.isalnum, line)) and not _FENCE.match(line):
             yield " ".join(_LINE_START.sub("", line).split())
@@ -119,7 +119,7 @@ def trimmed(text: str) -> str:
     text = text.strip(_EDGES)
     if text.endswith(".") and text.count(".") == 1:
         text = text[:-1].strip(_EDGES)
-    if text[:1] + text[-1:] in ("()", "[]", "（）", "''", "‘’", "<>", "{}") and text.count(text[0]) <= 2:
+    if text[:1] + text[-1:] in ("()", "[]", "（）", "''", "‘’", "<>") and text.count(text[0]) <= 2:
         text = text[1:-1].strip(_EDGES)
     return text
 

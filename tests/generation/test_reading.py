@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from lm_eval_idiomalign.data.rows import both_directions
 from lm_eval_idiomalign.generation.reading import LONGEST_ANSWER, read_answer, read_idiom
+from lm_eval_idiomalign.languages import language_name
 from lm_eval_idiomalign.replies import CUT_MARK
 from lm_eval_idiomalign.text import fold
 
@@ -98,6 +99,18 @@ WRAPPERS = [
     'The literal translation is "chop the hunt", but the idiom is "@".',
     "In {T}, you would say @.",
     'You could use "@".',
+    '"{src}" means "@".',
+    "{src} means @.",
+    '"{src}" in {T} is @',
+    "It would be @",
+    "Assistant: @",
+    "Great question!\n\n@",
+    "Step 1: Understand the source.\nStep 2: Find its like.\nAnswer: @",
+    "{T}: @, {S}: {src}",
+    "@, a common {T} idiom",
+    "@. This idiom is common.",
+    '@ "{gloss}"',
+    "{idiom: @}",
     "{src} → @",
     "{src}: @",
     "{src}\n@",
@@ -135,8 +148,6 @@ IDIOMS = [
 
 @pytest.mark.parametrize("wrapper", WRAPPERS)
 def test_an_idiom_is_found_in_each_wrapping(wrapper):
-    from lm_eval_idiomalign.languages import language_name
-
     for lang, idiom in IDIOMS:
         pair = pair_into(lang)
         reply = wrapper.replace("@", idiom).replace("{src}", pair.source_idiom)
@@ -154,6 +165,7 @@ def test_an_idiom_is_found_in_each_wrapping(wrapper):
         ("zh", "Pinyin: kāi mén jiàn shān\nChinese: 开门见山", "开门见山"),
         ("zh", "开门见山，意思是直截了当。", "开门见山"),
         ("zh", "开门见山：比喻说话直截了当。", "开门见山"),
+        ("zh", "开门见山。这个成语的意思是直接。", "开门见山"),
         ("zh", "对应的成语是开门见山。", "开门见山"),
         ("zh", "开门见山/单刀直入", "开门见山"),
         ("zh", "A good idiom for this would perhaps be 开门见山 in most cases.", "开门见山"),
@@ -230,6 +242,20 @@ def test_a_reply_without_a_finished_answer_is_empty(reply):
 )
 def test_a_faulty_answer_is_read_as_given(reply, fault):
     assert read_answer(reply, pair_into("es")).fault == fault
+
+
+@pytest.mark.parametrize(
+    ("langs", "source", "reply"),
+    [
+        (("ja", "zh"), "水をあける", "水をあける"),
+        (("ja", "zh"), "水をあける", "Japanese idiom: 水をあける (mizu o akeru)"),
+        (("zh", "ja"), "不識時務", "不識時務（ふしきじむ）"),
+        (("zh", "en"), "守口如瓶", "守口如瓶\n(shou kou ru ping)"),
+    ],
+)
+def test_a_piece_or_a_reading_of_a_copy_is_no_answer(langs, source, reply):
+    pair = both_directions(langs, (source, "unrelated"), ("a gloss", ""))[0]
+    assert read_answer(reply, pair) == (source, "copy")
 
 
 def test_listing_several_idioms_earns_only_the_first():
