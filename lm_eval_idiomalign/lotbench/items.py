@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -31,7 +32,7 @@ MAX_PICTURE_BYTES = 10 * 2**20
 MAX_PIXELS = 25_000_000
 PICTURE_FORMATS = ("PNG", "JPEG", "WEBP", "GIF")
 
-_TYPED_BLANK = regex.compile("[_＿]{3,}")
+TYPED_BLANK = regex.compile("[_＿]{3,}")
 _APOSTROPHE = regex.compile("['’]")
 _LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{JOINED_SCRIPTS}]]"
 _EDGE = rf"(?!(?<={_LETTER}){_LETTER})"
@@ -124,8 +125,8 @@ def with_blank(response: str, answer: str) -> tuple[str, str]:
 
     The response may mark the blank itself, with three or more underscores.
     """
-    if _TYPED_BLANK.search(response):
-        return _TYPED_BLANK.sub(BLANK, response), answer
+    if TYPED_BLANK.search(response):
+        return TYPED_BLANK.sub(BLANK, response), answer
     words = r"\s+".join(_APOSTROPHE.sub("['’]", regex.escape(word)) for word in answer.split())
     found = list(regex.finditer(rf"{_EDGE}{words}{_EDGE}", response, regex.I | regex.V1)) if words else []
     if len(found) != 1:
@@ -142,7 +143,7 @@ def joke_faults(joke: Joke) -> Iterator[str]:
             yield f"{field} is empty"
         if len(text) > limit:
             yield f"{field} is longer than {limit} characters"
-    if joke.response.count(BLANK) != 1:
+    if TYPED_BLANK.findall(joke.response) != [BLANK]:
         yield f"response must hold the blank {BLANK} once"
 
 
@@ -160,9 +161,14 @@ def item_faults(item: LotItem) -> Iterator[str]:
     for field in ("picture", "weaker"):
         if bool(getattr(item, field)) != bool(getattr(item.written_by, field)):
             yield f"written_by.{field} must be given if, and only if, the item has {field}"
-    seen = {"caption": item.caption, "response": item.response}
-    for field, text in (seen | {f"clue {n}": clue for n, clue in enumerate(item.clues, 1)}).items():
-        if gives_away(text, item.answer, item.lang):
+    yield from leak_faults(item.answer, item.lang, item.caption, item.response, item.clues)
+
+
+def leak_faults(answer: str, lang: str, caption: str, response: str, clues: Iterable[str]) -> Iterator[str]:
+    """Which of the texts that a player sees hold the answer."""
+    seen = {"caption": caption, "response": response} | {f"clue {n}": c for n, c in enumerate(clues, 1)}
+    for field, text in seen.items():
+        if gives_away(text, answer, lang):
             yield f"{field} gives the answer away"
 
 
@@ -173,7 +179,7 @@ def read_picture(folder: Path, name: str) -> bytes:
         raise IdiomAlignError(f"picture {name!r} must be a relative path written with /")
     if not path.resolve().is_relative_to(folder.resolve()):
         raise IdiomAlignError(f"picture {name!r} leaves the folder {folder}")
-    if not path.is_file():
+    if not os.path.isfile(path):  # Path.is_file raises on a name that is too long.
         raise IdiomAlignError(f"picture {name!r} is not in {folder}")
     with path.open("rb") as file:
         data = file.read(MAX_PICTURE_BYTES + 1)

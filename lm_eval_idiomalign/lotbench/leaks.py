@@ -1,5 +1,6 @@
 """Whether a text that the player sees gives the answer away."""
 
+import unicodedata
 from functools import lru_cache
 
 import regex
@@ -9,6 +10,7 @@ from lm_eval_idiomalign.languages import language_name
 from lm_eval_idiomalign.text import fold
 
 _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+")
+_ACCENT = regex.compile(r"[\u0300-\u036f]")
 _POSSESSIVE = regex.compile(r"'s\b")
 # These scripts have no spaces, or join particles to the word, so the answer is sought inside words.
 JOINED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
@@ -48,8 +50,8 @@ def gives_away(text: str, answer: str, lang: str = "en") -> bool:
     runs = {"".join(said[at : at + n]) for n in (1, 2, 3) for at in range(len(said))}
     wanted = {_stem(key, lang) for key in keys}
     compound = _stem("".join(keys), lang)
-    initials = {key[0] for key in keys}
-    stems = {_stem(run, lang) for run in runs if run[0] in initials}
+    initials = {_unaccented(key[0]) for key in keys}  # Stemming is the slow part.
+    stems = {_stem(run, lang) for run in runs if _unaccented(run[0]) in initials}
     return wanted <= stems or compound in stems
 
 
@@ -67,6 +69,10 @@ def _stem(word: str, lang: str) -> str:
     if lang == "en":
         word = _IRREGULAR.get(word, word)
     algorithm = language_name(lang).lower()
-    if algorithm not in snowballstemmer.algorithms():
-        return word
-    return snowballstemmer.stemmer(algorithm).stemWord(word)
+    if algorithm in snowballstemmer.algorithms():
+        word = snowballstemmer.stemmer(algorithm).stemWord(word)
+    return _unaccented(word)
+
+
+def _unaccented(word: str) -> str:
+    return word if word.isascii() else _ACCENT.sub("", unicodedata.normalize("NFD", word))

@@ -1,0 +1,1 @@
+"""Making LoTbench item sets from people's responses."""

@@ -1,0 +1,114 @@
+"""Picks the top-rated usable response to each scene, before any model is asked."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from idiomalign_builder.lotbench.drafts import Draft, Drops, Unusable
+from lm_eval_idiomalign.errors import IdiomAlignError
+from lm_eval_idiomalign.lotbench.items import (
+    MAX_ANSWER,
+    MAX_CLUES,
+    MAX_TEXT,
+    TYPED_BLANK,
+    WEAKER,
+    leak_faults,
+    with_blank,
+)
+from lm_eval_idiomalign.text import digest, fold
+
+
+def pick(
+    drafts: Sequence[Draft],
+    copy_picture: Callable[[Draft], str],
+    drops: Drops,
+    *,
+    min_rating: float | None,
+    limit: int | None,
+    need_pictures: bool,
+) -> list[Draft]:
+    """The best first. Unrated responses come last, in their own order, and several may share a scene."""
+    ranked = sorted(drafts, key=lambda draft: math.inf if draft.rating is None else -draft.rating)
+    rivals = defaultdict(list)
+    for draft in ranked:
+        rivals[draft.picture or draft.caption].append(draft)
+    picked: dict[str, Draft] = {}
+    won, seen = set(), set()
+    for draft in ranked:
+        scene = draft.picture or draft.caption
+        try:
+            if min_rating is not None and (draft.rating is None or draft.rating < min_rating):
+                raise Unusable("it has no rating" if draft.rating is None else f"rated under {min_rating:g}")
+            if need_pictures and not draft.picture:
+                raise Unusable("it has no picture, though other rows do (--text keeps it)")
+            if scene in won:
+                raise Unusable("another response to its scene is rated as high or higher")
+            if len(picked) == limit:
+                raise Unusable("beyond --limit")
+            _check(draft)
+            content = digest([scene, draft.response, draft.answer], 10)
+            draft.id = draft.id or content
+            if content in seen or draft.id in picked:
+                raise Unusable("it repeats another row" if content in seen else "its id is used twice")
+            draft.picture = draft.picture and copy_picture(draft)
+        except Unusable as why:
+            drops.add(draft, why)
+            continue
+        picked[draft.id] = draft
+        seen.add(content)
+        if draft.rating is not None:
+            won.add(scene)
+            draft.weaker = draft.weaker or _weaker(draft, rivals[scene], min_rating)
+    return list(picked.values())
+
+
+def _check(draft: Draft) -> None:
+    """Blank the key words, and refuse what no writer could mend without changing people's words."""
+    if not draft.response:
+        raise Unusable("it has no response")
+    if not (draft.picture or draft.caption):
+        raise Unusable("it has neither picture nor caption")
+    texts = (draft.id, draft.response, draft.caption, draft.explanation, draft.chain, *draft.clues)
+    if max(map(len, texts)) > MAX_TEXT or max(map(len, (draft.answer, *draft.weaker))) > MAX_ANSWER:
+        raise Unusable(
+            "a text is too long", f"{MAX_ANSWER} characters for an answer, {MAX_TEXT} for the rest"
+        )
+    if len(draft.clues) > MAX_CLUES or len(draft.weaker) > WEAKER:
+        raise Unusable(f"it has more than {MAX_CLUES} clues or {WEAKER} weaker answers")
+    blanks = len(TYPED_BLANK.findall(draft.response))
+    if blanks > bool(draft.answer):
+        raise Unusable("it has several blanks" if blanks > 1 else "it has a blank but no answer")
+    if draft.answer:
+        blank_out(draft, draft.answer)
+
+
+def blank_out(draft: Draft, words: str) -> None:
+    try:
+        response, answer = with_blank(draft.response, words)
+    except IdiomAlignError as error:
+        raise Unusable(str(error)) from None
+    if leak := next(leak_faults(answer, draft.lang, draft.caption, response, draft.clues), None):
+        raise Unusable(f"its {leak}")
+    draft.response, draft.answer = response, answer
+
+
+def _weaker(best: Draft, rivals: Sequence[Draft], min_rating: float | None) -> tuple[str, ...]:
+    """Other people's words for the same blank, each rated lower than the one before."""
+    weaker: list[str] = []
+    used = {fold(best.answer, best.lang), fold(best.literal, best.lang)}
+    # One that is good enough to be an item is no wrong answer.
+    above = best.rating if min_rating is None else min_rating
+    for rival in rivals:
+        if rival.rating is None or above is None or rival.rating >= above or not rival.answer:
+            continue
+        if rival.writers.get("response") == "model" or len(rival.answer) > MAX_ANSWER:
+            continue
+        try:
+            response, answer = with_blank(rival.response, rival.answer)
+        except IdiomAlignError:
+            continue
+        if response == best.response and (key := fold(answer, best.lang)) not in used:
+            weaker.append(answer)
+            used.add(key)
+            above = rival.rating
+    return tuple(weaker[:WEAKER])
