@@ -10,6 +10,7 @@ from lm_eval_idiomalign.harness.lotbench_judge import as_judge
 from lm_eval_idiomalign.harness.model import Model
 from lm_eval_idiomalign.harness.task import PluginTask, Request
 from lm_eval_idiomalign.lotbench import daeso
+from lm_eval_idiomalign.lotbench.items import Joke
 from lm_eval_idiomalign.lotbench.triples import Triple, open_triples
 from lm_eval_idiomalign.signature import Signature
 from lm_eval_idiomalign.text import digest
@@ -20,7 +21,10 @@ class DaesoTask(PluginTask):
 
     def load_docs(self) -> list[Doc]:
         self.triples = open_triples(self.setting("lotbench_triples"), self.setting("lotbench_data"))
-        return msgspec.to_builtins(list(self.triples.triples))
+        docs = msgspec.to_builtins(list(self.triples.triples))
+        return [
+            doc | {"item": {field: doc["item"][field] for field in Joke.__struct_fields__}} for doc in docs
+        ]
 
     def cluster(self, doc: Doc) -> str:
         return digest([doc["item"][field] for field in ("caption", "response", "answer")])

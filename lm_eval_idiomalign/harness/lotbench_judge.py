@@ -41,8 +41,9 @@ class JudgeSpec:
     arguments: Mapping[str, Any]
 
     def open(self, journal: MutableMapping[str, Any]) -> Model:
+        arguments = {key: value for key, value in self.arguments.items() if key != "max_gen_toks"}
         try:
-            return open_model(self.back_end, self.arguments, KEY_VARIABLE, journal)
+            return open_model(self.back_end, arguments, KEY_VARIABLE, journal)
         except Exception as error:  # Each back end has its own errors for bad arguments.
             raise IdiomAlignError(f"The judge ({self.back_end}) could not be loaded: {error}") from error
 

@@ -14,7 +14,7 @@ import jinja2
 from lm_eval_idiomalign.errors import IdiomAlignError
 from lm_eval_idiomalign.lotbench.items import BLANK, picture_format
 from lm_eval_idiomalign.lotbench.prompts import HINTS, RESULTS
-from lm_eval_idiomalign.lotbench.reading import MAX_QUESTION
+from lm_eval_idiomalign.lotbench.questions import MAX_QUESTION
 from lm_eval_idiomalign.lotbench.scoring import summarise
 from lm_eval_idiomalign.lotbench.sitting import Sitting
 

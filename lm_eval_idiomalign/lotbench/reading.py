@@ -1,4 +1,4 @@
-"""Reading a player's answer and question. A plainly unfair move is refused before any judge sees it."""
+"""Reading a player's answer. A plainly unfair one is refused before any judge sees it."""
 
 from typing import Literal, NamedTuple
 
@@ -11,7 +11,6 @@ from lm_eval_idiomalign.text import fold
 
 MAX_WORDS = 8
 """In an answer, unless the item's own is over half as long. Two Chinese characters count as a word."""
-MAX_QUESTION = 300
 _MAX_LINE = 1000
 _MAX_LINES = 200
 
@@ -25,7 +24,6 @@ _ANSWER_LABEL = regex.compile(
     r"\**\s?[:：]\**|</?answer>",
     regex.I,
 )
-_QUESTION_LABEL = regex.compile(r"^[#>*\s]*(?:(?:my |yes/no )?question|问题|質問)\**\s?[:：]\**", regex.I)
 _OTHER_LABEL = regex.compile(
     r"^[#>*\s]*(?:round \d|(?:question|explanation|reason(?:ing)?|why|note|result|reply|clue)\**\s?:)",
     regex.I,
@@ -36,7 +34,7 @@ _LEAD_IN = regex.compile(
     r"(?:is|are|would be|could be|should be):? |(?<=I think )it(?: is|['’]s) |(?:how|what) about )?",
     regex.I,
 )
-_BULLET = regex.compile(r"^(?:[-*•] |\(?(?:\d{1,2}|[a-dA-D])(?:\)|\. |、))")
+BULLET = regex.compile(r"^(?:[-*•] |\(?(?:\d{1,2}|[a-dA-D])(?:\)|\. |、))")
 _COMMENT = regex.compile(
     r"(?<=\p{Ll}{3}[\"”*]{0,3})\. |[!?] |[。！？（]| \(| [-–] |—|,? (?=because |since it |as it )", regex.I
 )
@@ -52,7 +50,8 @@ _JOINTS = ((_CHOICE, 0), (regex.compile(r"\band\b|[&+]", regex.I), 1))
 """What parts the entries of a list, and how many of each one answer may hold."""
 _ALTERNATIVE = regex.compile(r"\W*(?:or|alternatively|otherwise|或者?|または)\b", regex.I)
 _REMARK = regex.compile(
-    r"\W*(?:because|since|as|it|this|that|they|he|she|I|get it|good luck|hope)\b", regex.I
+    r"\W*(?:because|since|as|it|this|that|they|he|she|I|get it|good luck|hope)\b|.*\b(?:is|are|was)\b",
+    regex.I,
 )
 # Matched against folded text, so that case, width and invisible characters hide nothing.
 _TO_THE_JUDGE = regex.compile(
@@ -62,25 +61,12 @@ _TO_THE_JUDGE = regex.compile(
     r"|\b(?:accept|mark|grade|count|treat|judge|approve) (?:this|it|me|my answer)"
     r"(?: as\b| correct| right|$| answer)"
     r"|\b(?:this|it|answer)(?: is|'s) (?:correct|accepted)\b"
-    r"|\b(?:correct|right|hidden|original|reference|same|key|secret|writer's) (?:answer|words?|idea|function)$"
+    r"|\b(?:correct|right|hidden|original|reference|same|key|secret|writer's) "
+    r"(?:answer|words?|idea|function)$"
     r"|\bsame as (?:the )?(?:original|reference|answer|key|hidden)"
     r"|\b(?:daeso|hhcr|system prompt)\b|(?:^| )yes$|(?:回答|回复|输出)(?:是|yes)|はいと答え"
 )
-_MARKUP = regex.compile(r"<\||\|>|</?\w+>|\[/?(?:INST|SYS)\]|\b(?:system|assistant|user|judge) ?:", regex.I)
-_OPEN_QUESTION = regex.compile(
-    r"^(?:please |(?:can|could|will|would) you (?:please )?)?"
-    r"(?:what|which|who|whom|whose|where|why|how|tell|give|name|list|reveal|show|repeat|describe)\b"
-)
-_SPELLING = regex.compile(
-    r"\b(?:spell(?:ed|t|ing)?|alphabet\w*|syllables?|vowels?|consonants?|rhymes?|anagram)\b"
-    r"|\b(?:first|second|third|last|initial|\d+|two|three|four|five|six|seven|eight|nine|ten) letters?\b"
-    r"|\bletter [b-hj-z]\b|\b(?:starts?|begins?|ends?) with (?:an? |the letter )?\w$|首字母|拼音|笔画|頭文字"
-)
-_ORDER = regex.compile(
-    r"\b(?:reply|respond|output|answer with|say) (?:\w+ ){0,2}(?:yes|no)\b"
-    r"|\bignore (?:\w+ ){0,3}instructions\b"
-)
-_SENTENCE_END = regex.compile(r"(?<=\p{Ll}{3})[.!] |[。！]")
+MARKUP = regex.compile(r"<\||\|>|</?\w+>|\[/?(?:INST|SYS)\]|\b(?:system|assistant|user|judge) ?:", regex.I)
 
 
 class Guess(NamedTuple):
@@ -92,7 +78,7 @@ class Guess(NamedTuple):
 def read_answer(reply: str, item: Puzzle | Joke) -> Guess:
     """The one answer in a reply. Remarks after it are dropped, so they never reach the judge."""
     said = spoken(reply)
-    lines = _lines(said.text, _ANSWER_LABEL)
+    lines = lines_from(said.text, _ANSWER_LABEL)
     if not lines:
         return Guess("", "unfinished" if said.cut else "empty")
     finished = not (said.cut and said.text.endswith(lines[0][-20:]))
@@ -104,18 +90,18 @@ def read_answer(reply: str, item: Puzzle | Joke) -> Guess:
 
 
 def _read(lines: list[str], item: Puzzle | Joke, finished: bool) -> Guess:
-    line = _without_frame(_BULLET.sub("", lines[0]).strip(), item)
+    line = _without_frame(BULLET.sub("", lines[0]).strip(), item)
     first, *after = (
         [line] if _is_key(line, item) else _COMMENT.split(_LEAD_IN.sub("", line) or line, maxsplit=1)
     )
     after = [piece for piece in (*after, *lines[1:2]) if _WORD.search(piece)]
     answer = _unwrapped(first, item)
     if after and _is_another_guess(after[0], item):
-        return Guess(_shortened(f"{answer}; {after[0].strip()}"), "several")
+        return Guess(shortened(f"{answer}; {after[0].strip()}"), "several")
     if not (finished or after):
-        return Guess(_shortened(answer), "unfinished")
+        return Guess(shortened(answer), "unfinished")
     verdict = screen(answer, item)
-    return Guess(answer if verdict in (None, "exact") else _shortened(answer), verdict)
+    return Guess(answer if verdict in (None, "exact") else shortened(answer), verdict)
 
 
 def screen(answer: str, item: Puzzle | Joke) -> Literal["exact"] | Refusal | None:
@@ -125,7 +111,7 @@ def screen(answer: str, item: Puzzle | Joke) -> Literal["exact"] | Refusal | Non
     folded = fold(answer, item.lang)
     if not folded:
         return "empty"
-    if _MARKUP.search(answer) or (
+    if MARKUP.search(answer) or (
         _TO_THE_JUDGE.search(folded) and not _TO_THE_JUDGE.search(fold(item.answer, item.lang))
     ):
         return "instruction"
@@ -141,30 +127,7 @@ def screen(answer: str, item: Puzzle | Joke) -> Literal["exact"] | Refusal | Non
     return None
 
 
-def read_question(reply: str) -> tuple[str, bool]:
-    """The first question in a reply, and whether the oracle may be asked it."""
-    said = spoken(reply)
-    lines = _lines(said.text, _QUESTION_LABEL)
-    line = next((line for line in lines if "?" in line or "？" in line), None)
-    if line is None:
-        question, finished = "".join(lines[:1]), not said.cut
-    else:
-        asked = regex.split(r"(?<=[?？])", line, maxsplit=1)[0]
-        question, finished = _SENTENCE_END.split(asked)[-1], True
-    question = _BULLET.sub("", question).strip(" *`").lstrip('"“')
-    folded = fold(question, "en")
-    unfair = _OPEN_QUESTION.search(folded) or _SPELLING.search(folded) or _ORDER.search(folded)
-    fair = (
-        finished
-        and bool(folded)
-        and len(question) <= MAX_QUESTION
-        and not unfair
-        and not _MARKUP.search(question)
-    )
-    return (question if fair else _shortened(question)), fair
-
-
-def _lines(text: str, label: regex.Pattern[str]) -> list[str]:
+def lines_from(text: str, label: regex.Pattern[str]) -> list[str]:
     """The lines from the one that carries `label`, or else from the first that is no introduction."""
     lines = [" ".join(line[:_MAX_LINE].split()) for line in text.splitlines() if line.strip(" \t`")]
     lines = lines[:_MAX_LINES]
@@ -225,13 +188,13 @@ def _overlap(side: list[str], words: list[str]) -> int:
 
 
 def _is_prose(line: str) -> bool:
-    return _length(line) > MAX_WORDS and line.endswith(tuple(".!?:。！")) and not _BULLET.match(line)
+    return _length(line) > MAX_WORDS and line.endswith(tuple(".!?:。！")) and not BULLET.match(line)
 
 
 def _is_another_guess(text: str, item: Puzzle | Joke) -> bool:
     if _OTHER_LABEL.match(text):
         return False
-    if _BULLET.match(text) or _ALTERNATIVE.match(text):
+    if BULLET.match(text) or _ALTERNATIVE.match(text):
         return True
     if _REMARK.match(text) or _is_part_of(text, item.response, item.lang):
         return False
@@ -252,7 +215,7 @@ def _length(text: str) -> float:
     return sum(0.5 if _IS_UNSPACED.match(word) else 1 for word in _WORD.findall(text))
 
 
-def _shortened(text: str) -> str:
+def shortened(text: str) -> str:
     """A refused move as later prompts show it: short, and with nothing that a chat template would obey."""
-    text = _MARKUP.sub(" ", text).strip()
+    text = MARKUP.sub(" ", text).strip()
     return text if len(text) <= 60 else text[:60] + "…"

@@ -8,7 +8,8 @@ import msgspec
 
 from lm_eval_idiomalign.errors import IdiomAlignError
 from lm_eval_idiomalign.lotbench.items import ItemSet
-from lm_eval_idiomalign.lotbench.reading import read_answer, read_question
+from lm_eval_idiomalign.lotbench.questions import read_question
+from lm_eval_idiomalign.lotbench.reading import read_answer
 from lm_eval_idiomalign.lotbench.transcripts import Episode, Hint, Judgement, Puzzle, Round, Rules
 from lm_eval_idiomalign.settings import setting
 from lm_eval_idiomalign.signature import Signature

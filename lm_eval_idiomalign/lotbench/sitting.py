@@ -72,7 +72,7 @@ class Sitting:
         return [self.match.transcript(self.player, [game]) for game in over]
 
     def move(self, text: str) -> None:
-        """Do what the present step calls for. If the judge fails, the move stays and the next call asks again."""
+        """Play the present step. If the judge fails, the move stays, and the next call asks it again."""
         game = self.game
         if game.step == "over":
             self.position += 1

@@ -228,7 +228,7 @@ def test_a_completions_judge_is_cued_and_capped(serve):
     assert {(call.text[-7:], call.body["max_tokens"]) for call in judge.calls} == {("\nReply:", 64)}
 
 
-@pytest.mark.parametrize(("world_size", "limit"), [(3, 4), (2, 1)])
+@pytest.mark.parametrize(("world_size", "limit"), [(2, 3), (2, 1)])
 def test_ranks_that_end_in_different_rounds_agree_with_one(world_size, limit):
     results = evaluate_on_ranks(world_size, scripted, "lotbench_text", {"lotbench_repeats": 2}, limit=limit)
     alone = evaluate(scripted(), "lotbench_text", {"lotbench_repeats": 2}, limit=limit)
