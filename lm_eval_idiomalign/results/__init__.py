@@ -1,0 +1,1 @@
+"""What follows a run: the report, the submission, its verification and the leaderboard."""

@@ -1,0 +1,38 @@
+"""The tasks that can be reported and submitted, and finding them in a run."""
+
+from lm_eval_idiomalign.harness.families import FAMILIES
+from lm_eval_idiomalign.results.outcomes import Outcome
+from lm_eval_idiomalign.results.protocols.base import Task
+from lm_eval_idiomalign.results.protocols.daeso import Judging
+from lm_eval_idiomalign.results.protocols.game import Play
+from lm_eval_idiomalign.results.protocols.generation import Generation
+from lm_eval_idiomalign.results.protocols.mcq import Choice
+from lm_eval_idiomalign.results.protocols.recognition import Recognition
+from lm_eval_idiomalign.results.runs import Run
+from lm_eval_idiomalign.signature import format_signature
+
+TASKS: dict[str, Task] = {
+    task.name: task
+    for task in (
+        *(Choice(family) if family.protocol == "mcq" else Generation(family) for family in FAMILIES.values()),
+        Choice(FAMILIES["gidiomalign_mcq"], "gidiomalign_demo_mcq"),
+        Generation(FAMILIES["gidiomalign_gen"], "gidiomalign_demo_gen"),
+        Play("lotbench", pictures=True),
+        Play("lotbench_text", pictures=False),
+        Recognition(),
+        Judging(),
+    )
+}
+
+
+def outcomes_of(run: Run) -> list[Outcome]:
+    """Leaves of one task that were run with different settings are different outcomes."""
+    found: dict[tuple[str, str], Outcome] = {}
+    for leaf in run.raw.configs:
+        signature = run.metadata(leaf).get("signature")
+        task = next((task for task in TASKS.values() if task.owns(leaf)), None)
+        # A run with --predict_only has no scores.
+        if task and signature and run.reported(leaf, task.shown[0]):
+            key = (task.name, format_signature(signature))
+            found.setdefault(key, Outcome(run, task, signature)).leaves.append(leaf)
+    return list(found.values())
