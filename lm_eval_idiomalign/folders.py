@@ -5,6 +5,7 @@ folder itself stays: it may be a Git checkout, a mount point or the working dire
 """
 
 import hashlib
+import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -89,7 +90,8 @@ def _swap(folder: Path, kind: str, earlier: set[str]) -> None:
     files = file_hashes(new)
     for name in files:
         path = folder / name
-        if not _inside(folder, name) or (name not in earlier and (path.exists() or path.is_symlink())):
+        taken = name not in earlier and os.path.lexists(path)
+        if taken or not _inside(folder, name) or any(parent.is_file() for parent in path.parents):
             raise IdiomAlignError(
                 f"{path} is not idiomalign's to replace. Move it, or choose another folder."
             )

@@ -124,7 +124,8 @@ class _Columns:
         absent = " or ".join(f"'{column}'" for column in self.required if column not in positions)
         seen = ", ".join(repr(str(cell)[:40]) for cell in cells[:12] if cell)
         return IdiomAlignError(
-            f"{self.name} has no column {absent}. It needs {', '.join(self.required)}; found {seen or 'none'}."
+            f"{self.name} has no column {absent}. It needs {', '.join(self.required)}; "
+            f"found {seen or 'none'}."
         )
 
     def records(self, cells: Sequence[Any], positions: dict[str, int], where: str, line: int) -> list[Record]:

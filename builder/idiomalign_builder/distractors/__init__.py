@@ -1,0 +1,1 @@
+"""Multiple-choice items for the pairs of a dataset repo."""

@@ -1,0 +1,136 @@
+"""Asking for wrong options until each pair has three sound ones, or its tries are used up."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from idiomalign_builder.distractors.meanings import Meanings
+from idiomalign_builder.distractors.prompts import (
+    Draft,
+    read_draft,
+    read_review,
+    review_prompt,
+    writing_prompt,
+)
+from idiomalign_builder.distractors.real import Pool
+from lm_eval_idiomalign.asking import Ask, Question
+from lm_eval_idiomalign.data.rows import OPTION_TYPES, Item, Pair
+from lm_eval_idiomalign.errors import IdiomAlignError
+from lm_eval_idiomalign.generation.language import off_target
+from lm_eval_idiomalign.shortcuts.flaws import ITEM_FLAWS
+from lm_eval_idiomalign.shortcuts.form import normalised
+
+TRIES = 3
+_TRIAL = 32
+_NO_USE_ASKING_AGAIN = ("no_real_idiom",)
+
+
+@dataclass
+class Job:
+    pair: Pair
+    draft: Draft | None = None
+    refusals: list[tuple[str, list[str]]] = field(default_factory=list)
+    """Each failed try's reason, and the options at fault."""
+
+    def refuse(self, reason: str, options: Sequence[str] = ()) -> None:
+        self.draft = None
+        self.refusals.append((reason, list(options)))
+
+    @property
+    def notes(self) -> list[str]:
+        return [": ".join([reason, " | ".join(options)]).rstrip(": ") for reason, options in self.refusals]
+
+
+def draft_all(
+    pairs: Sequence[Pair], ask: Ask, meanings: Meanings, pools: Mapping[str, Pool] | None, review: bool
+) -> list[Job]:
+    """With `pools`, the model writes only the literal option."""
+    jobs = [Job(pair) for pair in pairs]
+    _try_out(jobs[:_TRIAL], ask, literal_only=pools is not None)
+    pending = jobs
+    for attempt in range(TRIES):
+        _write(pending, ask, pools)
+        _check_meanings(_drafted(pending), meanings)
+        if review:
+            _review(_drafted(pending), ask, attempt)
+        pending = [j for j in pending if j.draft is None and j.refusals[-1][0] not in _NO_USE_ASKING_AGAIN]
+    return jobs
+
+
+def as_item(pair: Pair, draft: Draft) -> Item:
+    """Not yet shuffled. All four options take one written form, or the reference's would stand out."""
+    a, b, c, d = (normalised(text, pair.target_lang) for text in (pair.target_idiom, *_options(draft)))
+    head = pair.id, pair.pair_id, pair.source_lang, pair.target_lang, pair.source_idiom
+    return Item(*head, (a, b, c, d), OPTION_TYPES, 0, "")  # type: ignore[arg-type]
+
+
+def _options(draft: Draft) -> tuple[str, str, str]:
+    return draft.lt, draft.lc, draft.ca
+
+
+def _drafted(jobs: Sequence[Job]) -> list[tuple[Job, Draft]]:
+    return [(job, job.draft) for job in jobs if job.draft]
+
+
+def _try_out(jobs: Sequence[Job], ask: Ask, literal_only: bool) -> None:
+    """Stop before paying a model that cannot do the task for a whole dataset."""
+    replies = ask([Question(writing_prompt(job.pair, literal_only)) for job in jobs])
+    if len(jobs) == _TRIAL and not any(read_draft(reply, literal_only) for reply in replies):
+        raise IdiomAlignError(
+            f"None of the model's first {_TRIAL} replies was the JSON object asked for. Use a stronger "
+            f"model or more tokens. The first was: {replies[0][:200]!r}"
+        )
+
+
+def _write(jobs: Sequence[Job], ask: Ask, pools: Mapping[str, Pool] | None) -> None:
+    literal_only = pools is not None
+    questions = [Question(writing_prompt(job.pair, literal_only, job.notes)) for job in jobs]
+    for job, reply in zip(jobs, ask(questions) if jobs else [], strict=True):
+        pair, draft = job.pair, read_draft(reply, literal_only)
+        if draft is None:
+            job.refuse("unreadable")
+            continue
+        written = [draft.lt] if literal_only else _options(draft)
+        if foreign := [text for text in written if off_target(text, pair.target_lang, pair.source_lang)]:
+            job.refuse("wrong_language", foreign)
+            continue
+        if pools is not None:
+            refused = [option for _, options in job.refusals for option in options]
+            draft = pools[pair.target_lang].draw(pair, draft.lt, refused)
+        if draft is None:
+            job.refuse("no_real_idiom")
+        elif flaw := _first_flaw(as_item(pair, draft)):
+            job.refuse(flaw.__name__, _options(draft))
+        else:
+            job.draft = draft
+
+
+def _first_flaw(item: Item) -> Callable[[Item], bool] | None:
+    return next((flaw for flaw in ITEM_FLAWS if flaw(item)), None)
+
+
+def _check_meanings(drafted: Sequence[tuple[Job, Draft]], meanings: Meanings) -> None:
+    claims = [
+        [
+            (option, gloss)
+            for option, stated in zip(_options(draft), ("", draft.lc_meaning, draft.ca_meaning), strict=True)
+            for gloss in meanings.glosses_of(option, job.pair.target_lang, stated)
+        ]
+        for job, draft in drafted
+    ]
+    meanings.prepare(gloss for claimed in claims for _, gloss in claimed)
+    for (job, _), claimed in zip(drafted, claims, strict=True):
+        closeness = meanings.closeness(job.pair, meanings.vectors([gloss for _, gloss in claimed]))
+        same = {option for (option, _), near in zip(claimed, closeness, strict=True) if near >= meanings.same}
+        if same:
+            job.refuse("same_meaning", sorted(same))
+
+
+def _review(drafted: Sequence[tuple[Job, Draft]], ask: Ask, attempt: int) -> None:
+    """A second look, without the options' roles, finds the synonyms that the glosses hid."""
+    questions = [Question(review_prompt(job.pair, draft), tag=str(attempt)) for job, draft in drafted]
+    for (job, draft), reply in zip(drafted, ask(questions) if drafted else [], strict=True):
+        same = read_review(reply, draft)
+        if same is None:
+            job.refuse("unreadable_review")
+        elif same:
+            job.refuse("same_meaning", same)

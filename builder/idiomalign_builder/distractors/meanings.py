@@ -1,0 +1,55 @@
+"""How close in meaning an option is to the right answer, by the cosine of English glosses."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from idiomalign_builder.vectors import gloss_vectors
+from lm_eval_idiomalign.data.rows import Pair
+from lm_eval_idiomalign.embedding.embedder import Embedder, Vectors
+from lm_eval_idiomalign.shortcuts.form import normalised
+from lm_eval_idiomalign.text import fold
+
+_SAMPLE = 1000
+_MOST_FOR_SAME = 0.95
+
+
+class Meanings:
+    """Each embedder has its own scale, so the two limits are measured on the dataset's pairs."""
+
+    def __init__(self, pairs: Sequence[Pair], embedder: Embedder) -> None:
+        self._embedder = embedder
+        self._vectors: dict[str, Vectors] = {}
+        self._glosses = {_key(pair.target_idiom, pair.target_lang): pair.target_gloss for pair in pairs}
+        sample = sorted(pairs, key=lambda pair: pair.pair_id.partition(":")[2])[:_SAMPLE]
+        sources = self.vectors([pair.source_gloss for pair in sample])
+        targets = self.vectors([pair.target_gloss for pair in sample])
+        cosines = sources @ targets.T
+        aligned, unrelated = float(np.median(cosines.diagonal())), float(np.median(cosines))
+        self.spread = aligned - unrelated
+        self.same = min(aligned, unrelated + _MOST_FOR_SAME * (1 - unrelated))
+        """As close as a typical aligned pair. Opposites, which make good options, mostly stay below it."""
+        self.distinct = (aligned + unrelated) / 2
+        """Halfway down to unrelated glosses: the limit where a program, not a writer, picks the option."""
+
+    def vectors(self, glosses: Sequence[str]) -> Vectors:
+        self.prepare(glosses)
+        return np.array([self._vectors[gloss] for gloss in glosses])
+
+    def prepare(self, glosses: Iterable[str]) -> None:
+        """Embed many glosses at once."""
+        if new := sorted({gloss for gloss in glosses if gloss not in self._vectors}):
+            self._vectors.update(zip(new, gloss_vectors(self._embedder, new), strict=True))
+
+    def glosses_of(self, option: str, lang: str, stated: str) -> list[str]:
+        """What the writer says an option means, and what the dataset does."""
+        return list(filter(None, (stated, self._glosses.get(_key(option, lang)))))
+
+    def closeness(self, pair: Pair, vectors: Vectors) -> Vectors:
+        """Of each vector to the nearer of the pair's glosses."""
+        a, b = self.vectors([pair.source_gloss, pair.target_gloss])
+        return np.maximum(vectors @ a, vectors @ b)
+
+
+def _key(idiom: str, lang: str) -> tuple[str, str]:
+    return lang, fold(normalised(idiom, lang), lang)

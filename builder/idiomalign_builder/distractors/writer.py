@@ -1,0 +1,53 @@
+"""A harness back end as the writer of wrong options. Each reply is saved, so a run resumes by replay."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import NamedTuple
+
+from lm_eval_idiomalign.asking import Ask, Question
+from lm_eval_idiomalign.errors import IdiomAlignError
+from lm_eval_idiomalign.settings import cache_dir
+
+KEY_VARIABLE = "IDIOMALIGN_WRITER_API_KEY"
+
+
+class Writer(NamedTuple):
+    name: str
+    ask: Ask
+
+
+@contextmanager
+def open_writer(
+    back_end: str, model_args: str, gen_kwargs: str, picture_hint: str | None = None
+) -> Iterator[Writer]:
+    """With `picture_hint`, a back end that takes no pictures is refused with that advice."""
+    from lm_eval_idiomalign.harness.journal import Journal
+    from lm_eval_idiomalign.harness.model import open_model, simple_parse_args_string
+    from lm_eval_idiomalign.harness.pictures import check_takes_pictures
+
+    with closing(Journal(cache_dir() / "distractors.jsonl")) as journal:
+        with _failures(f"Cannot load --model {back_end}", "Check --model_args."):
+            model = open_model(back_end, model_args, KEY_VARIABLE, journal)
+            ask_model = model.asker(simple_parse_args_string(gen_kwargs))
+        if picture_hint:
+            check_takes_pictures(model.lm, picture_hint)
+
+        def ask(questions: Sequence[Question]) -> list[str]:
+            advice = (
+                f"Its replies so far are saved: run the command again. Its key is read from {KEY_VARIABLE}."
+            )
+            with _failures(f"The model {model.name} failed", advice):
+                return ask_model(questions)
+
+        yield Writer(model.name, ask)
+
+
+@contextmanager
+def _failures(what: str, advice: str) -> Iterator[None]:
+    try:
+        yield
+    except IdiomAlignError:
+        raise
+    except Exception as error:  # Back ends share no error type.
+        cause = " ".join(str(error).split())[:300]
+        raise IdiomAlignError(f"{what} ({type(error).__name__}: {cause}). {advice}") from error

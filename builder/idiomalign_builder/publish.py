@@ -1,0 +1,119 @@
+"""Uploading a dataset repo to the Hugging Face Hub."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, DatasetInfo, HfApi
+from huggingface_hub.errors import RepositoryNotFoundError
+
+from idiomalign_builder.card import CARD
+from lm_eval_idiomalign.data.repo import MANIFEST, NO_LICENCE, Manifest, read_file, read_manifest
+from lm_eval_idiomalign.errors import IdiomAlignError
+
+_DATASET = "dataset"
+_LAYOUT = re.compile(
+    r"data/(?:pairs|pairs_extra|mcq|mcq_clean|[a-z]{2,3}-[a-z]{2,3})\.parquet|plots/scores-\d+\.png"
+)
+_MADE_BY_THE_HUB = {".gitattributes"}
+
+
+class Upload(NamedTuple):
+    files: dict[str, bytes]
+    """The dataset's own files, as checked. Nothing else in the folder is sent."""
+    manifest: Manifest
+
+
+def plan_upload(folder: Path, repo_id: str, public: bool, allow_unlicensed: bool) -> Upload:
+    """All that can be checked without the Hub."""
+    if not re.fullmatch(r"\w[\w.-]{0,95}/\w[\w.-]{0,95}", repo_id, re.A) or re.search(r"--|\.\.", repo_id):
+        raise IdiomAlignError(f"Name the repo as OWNER/NAME, not {repo_id!r}.")
+    manifest = read_manifest(folder)
+    if public:
+        _check_licence(manifest, allow_unlicensed)
+    if not (folder / CARD).is_file():
+        raise IdiomAlignError(f"{folder / CARD} is missing, and `datasets` finds the configs in it.")
+    files = {name: read_file(folder, manifest, name) for name in manifest.files}
+    return Upload(files | {name: (folder / name).read_bytes() for name in (CARD, MANIFEST)}, manifest)
+
+
+def publish(upload: Upload, repo_id: str, public: bool, allow_unlicensed: bool) -> str:
+    """One commit; gives its address. A repo that exists keeps its visibility."""
+    api = HfApi()
+    try:
+        remote = _remote(api, repo_id)
+        if remote is None:
+            api.create_repo(repo_id, repo_type=_DATASET, private=not public)
+            present = set()
+        else:
+            present = {file.rfilename for file in remote.siblings or []}
+            _check_remote(repo_id, remote, present, public, upload.manifest, allow_unlicensed)
+        stale = sorted(name for name in present - upload.files.keys() if _LAYOUT.fullmatch(name))
+        commit = api.create_commit(
+            repo_id,
+            [
+                *(CommitOperationAdd(name, data) for name, data in upload.files.items()),
+                *(CommitOperationDelete(name, is_folder=False) for name in stale),
+            ],
+            commit_message=f"Upload the dataset ({upload.manifest.written_by})",
+            repo_type=_DATASET,
+            parent_commit=remote.sha if remote else None,
+        )
+    except IdiomAlignError:
+        raise
+    except Exception as error:  # The client raises its own errors, its transport's and ValueError.
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        hint = (
+            " Log in with `hf auth login`, or set HF_TOKEN, with write access."
+            if status in (401, 403)
+            else ""
+        )
+        cause = " ".join(str(error).split())[:400]
+        raise IdiomAlignError(
+            f"Publishing {repo_id} failed ({type(error).__name__}: {cause}).{hint}"
+        ) from None
+    return commit.commit_url
+
+
+def _remote(api: HfApi, repo_id: str) -> DatasetInfo | None:
+    try:
+        return api.dataset_info(repo_id)
+    except RepositoryNotFoundError:
+        return None
+
+
+def _check_remote(
+    repo_id: str,
+    remote: DatasetInfo,
+    present: set[str],
+    public: bool,
+    manifest: Manifest,
+    allow_unlicensed: bool,
+) -> None:
+    if not remote.private and not public:
+        flags = (
+            "--public --allow-unlicensed" if _unlicensed(manifest) and not allow_unlicensed else "--public"
+        )
+        raise IdiomAlignError(f"{repo_id} is already public, so anyone could read the upload. Pass {flags}.")
+    # Making it public would also publish every earlier commit, which we have not checked.
+    if remote.private and public:
+        raise IdiomAlignError(
+            f"{repo_id} is private, and its history would become public with it. "
+            "Upload without --public and change that in the repo's settings, or name a new repo."
+        )
+    if MANIFEST not in present and present - _MADE_BY_THE_HUB:
+        raise IdiomAlignError(
+            f"{repo_id} holds files that idiomalign did not publish. Name a new or empty repo."
+        )
+
+
+def _unlicensed(manifest: Manifest) -> bool:
+    return manifest.licence == NO_LICENCE or any(source.kind == "release" for source in manifest.sources)
+
+
+def _check_licence(manifest: Manifest, allow_unlicensed: bool) -> None:
+    if _unlicensed(manifest) and not allow_unlicensed:
+        raise IdiomAlignError(
+            "This dataset comes from the authors' release, which has no licence. Keep it private, "
+            "or pass --allow-unlicensed if you have their permission."
+        )

@@ -1,0 +1,111 @@
+"""The entries of a build's sources, each a Wiktextract dump or a linguist's table."""
+
+import codecs
+import re
+import unicodedata
+from collections.abc import Sequence
+from contextlib import closing
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from idiomalign_builder.lexicon import Entry, Reject, Sense
+from idiomalign_builder.streams import BROKEN, broken, file_name, is_url, open_source, shown_name
+from idiomalign_builder.wiktextract import Dumps, lines_of
+from lm_eval_idiomalign import tables
+from lm_eval_idiomalign.data.repo import Source
+from lm_eval_idiomalign.errors import IdiomAlignError
+from lm_eval_idiomalign.languages import language_code
+
+_COLUMNS = ("lang", "idiom", "gloss")
+_ALIASES = {
+    "language": "lang",
+    "lang code": "lang",
+    "language code": "lang",
+    "english gloss": "gloss",
+    "meaning": "gloss",
+    "definition": "gloss",
+}
+_TABLE_KEYS = {"idiom", "gloss", "meaning", "definition"}
+
+
+class Lexicons(NamedTuple):
+    sources: list[Source]
+    from_dumps: list[Entry]
+    from_tables: list[Entry]
+    rejects: list[Reject]
+
+
+def check_sources(sources: Sequence[str]) -> None:
+    """Before any is read: the first can take minutes."""
+    for source in sources:
+        if not is_url(source) and (Path(source).is_dir() or not Path(source).exists()):
+            raise IdiomAlignError(f"{shown_name(source)} is not a file or an http(s) address.")
+
+
+def read_sources(sources: Sequence[str]) -> Lexicons:
+    found = Lexicons([], [], [], [])
+    with closing(Dumps()) as dumps:
+        for source in sources:
+            name = shown_name(source)
+            with open_source(source) as stream:
+                try:
+                    head = list(islice(lines_of(stream), 3))
+                    is_dump = _is_dump(head)
+                    data = b"" if is_dump else b"".join(head) + stream.read(tables.MAX_BYTES + 1)
+                except BROKEN as error:
+                    raise broken(name, 0, error) from None
+                if not is_dump:
+                    found.from_tables.extend(_table_entries(data, name))
+                elif not dumps.read(chain(head, lines_of(stream)), name):
+                    raise IdiomAlignError(
+                        f"{name} holds no idioms: no entry is in an idiom category or tagged idiomatic."
+                    )
+            found.sources.append(Source(file_name(source), "wiktextract" if is_dump else "table"))
+        entries = dumps.entries()
+    codes = {lang: _iso_code(lang) for lang in {entry.lang for entry in entries}}
+    for entry in entries:
+        if code := codes[entry.lang]:
+            found.from_dumps.append(entry if code == entry.lang else entry._replace(lang=code))
+        else:
+            found.rejects.append(Reject(entry.lang, entry.idiom, "no_iso_code"))
+    found.sources.sort(key=lambda source: source.name)
+    return found
+
+
+def _is_dump(head: list[bytes]) -> bool:
+    """Both can be JSON Lines, so the first line's keys decide. A broken one is left to the dump reader."""
+    first = next(filter(None, (line.removeprefix(codecs.BOM_UTF8).strip() for line in head)), b"")
+    try:
+        keys = {key.strip().lower() for key in msgspec.json.decode(first, type=dict[str, msgspec.Raw])}
+    except (ValueError, RecursionError):
+        return first.startswith(b"{")
+    return keys.isdisjoint(_TABLE_KEYS) and not keys.isdisjoint({"word", "senses", "redirect"})
+
+
+def _iso_code(code: str) -> str | None:
+    """Wiktionary makes up hyphenated codes for languages that have none."""
+    try:
+        return None if "-" in code or code in ("mul", "und") else language_code(code)
+    except IdiomAlignError:
+        return None
+
+
+def _table_entries(data: bytes, name: str) -> list[Entry]:
+    entries = []
+    records = tables.parse_table(data, name, _COLUMNS, aliases=_ALIASES)
+    for record in records:
+        written, idiom = record.need("lang"), record.need("idiom")
+        try:
+            lang = language_code(unicodedata.normalize("NFKC", written).rstrip("."))
+        except IdiomAlignError as error:
+            raise IdiomAlignError(f"{record.place}: {error}") from None
+        entries.append(Entry(lang, idiom, tuple(map(Sense, _senses(record["gloss"])))))
+    return entries
+
+
+def _senses(cell: str) -> list[str]:
+    """People number an idiom's senses within one cell."""
+    return re.split(r"(?:^|\s)\(?[1-9][.)]\s", cell) if re.match(r"\(?1[.)]\s", cell) else [cell]

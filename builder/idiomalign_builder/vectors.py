@@ -1,0 +1,67 @@
+"""Gloss vectors kept on disk by model, so that a build pays only for glosses it has not seen."""
+
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing
+
+import numpy as np
+from tqdm import tqdm
+
+from lm_eval_idiomalign.embedding import load_embedder
+from lm_eval_idiomalign.embedding.embedder import Embedder, Vectors
+from lm_eval_idiomalign.errors import IdiomAlignError
+from lm_eval_idiomalign.settings import cache_dir
+from lm_eval_idiomalign.text import digest
+
+DEFAULT_EMBEDDER = "sentence-transformers/all-mpnet-base-v2"
+
+_FORMAT_VERSION = 1
+_SAVE_EVERY = 512
+
+
+def gloss_embedder(spec: Embedder | str | None) -> Embedder:
+    """Glosses are English, so the default is not the multilingual one that scores answers."""
+    if isinstance(spec, Embedder):
+        return spec
+    if spec and spec.strip().lower() == "paper":
+        raise IdiomAlignError(
+            "'paper' names the authors' scoring embedder. They aligned with "
+            "https://api.openai.com/v1#text-embedding-3-large"
+        )
+    return load_embedder(spec or DEFAULT_EMBEDDER)
+
+
+def gloss_vectors(embedder: Embedder, glosses: Sequence[str]) -> Vectors:
+    """One unit row per gloss."""
+    model = digest([_FORMAT_VERSION, embedder.name, embedder.revision, embedder.dimension])
+    path = cache_dir() / "glosses" / f"{model}.sqlite"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    rows: dict[str, list[int]] = {}
+    for row, gloss in enumerate(glosses):
+        rows.setdefault(gloss, []).append(row)
+    vectors = np.empty((len(glosses), embedder.dimension), dtype=np.float32)
+    try:
+        with closing(sqlite3.connect(path, timeout=60)) as store:
+            store.execute("CREATE TABLE IF NOT EXISTS vectors (gloss TEXT PRIMARY KEY, vector BLOB NOT NULL)")
+            new = []
+            for gloss, places in rows.items():
+                if found := store.execute("SELECT vector FROM vectors WHERE gloss = ?", (gloss,)).fetchone():
+                    vectors[places] = np.frombuffer(found[0], dtype="<f4")
+                else:
+                    new.append(gloss)
+            new.sort(key=lambda gloss: (len(gloss), gloss))  # alike in length, a batch needs little padding
+            with tqdm(total=len(new), desc="New glosses", unit="gloss", delay=2, leave=False) as progress:
+                for start in range(0, len(new), _SAVE_EVERY):
+                    part = new[start : start + _SAVE_EVERY]
+                    made = embedder.embed(part).astype("<f4", copy=False)
+                    with store:
+                        blobs = zip(part, map(np.ndarray.tobytes, made), strict=True)
+                        store.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", blobs)
+                    for gloss, vector in zip(part, made, strict=True):
+                        vectors[rows[gloss]] = vector
+                    progress.update(len(part))
+    except sqlite3.Error as error:
+        raise IdiomAlignError(
+            f"The gloss cache {path} cannot be used ({error}). Delete it, or set IDIOMALIGN_CACHE."
+        ) from None
+    return vectors

@@ -1,0 +1,55 @@
+"""The layout of a dataset repo, which `build`, `convert` and `distract` all write."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from idiomalign_builder.card import CARD, render_card
+from idiomalign_builder.review import REVIEW
+from lm_eval_idiomalign import __version__
+from lm_eval_idiomalign.data.repo import MANIFEST, Config, Manifest
+from lm_eval_idiomalign.data.rows import Item, Pair, Row
+from lm_eval_idiomalign.folders import file_hashes
+
+KIND = "dataset"
+WRITTEN_BY = f"lm-eval-idiomalign {__version__}"
+
+_TYPES = {
+    "score": pa.float64(),
+    "answer": pa.int64(),
+    "options": pa.list_(pa.string()),
+    "option_types": pa.list_(pa.string()),
+}
+
+
+def pair_configs(pairs: Sequence[Pair], extra: Sequence[Pair]) -> dict[str, Sequence[Row]]:
+    """`pairs`, `pairs_extra`, and both directions of each language pair."""
+    by_languages: dict[str, list[Pair]] = {}
+    for pair in (*pairs, *extra):
+        by_languages.setdefault("-".join(sorted((pair.source_lang, pair.target_lang))), []).append(pair)
+    return {"pairs": pairs, "pairs_extra": extra, **dict(sorted(by_languages.items()))}
+
+
+def write_repo(folder: Path, manifest: Manifest, configs: Mapping[str, Sequence[Row]]) -> Manifest:
+    """Add `configs`, the card and the manifest to `folder`. `datasets` cannot load an empty config."""
+    (folder / "data").mkdir(exist_ok=True)
+    listed = dict(manifest.configs)
+    for name, rows in configs.items():
+        if rows:
+            listed[name] = Config(f"data/{name}.parquet", len(rows))
+            fields = (Item if name.startswith("mcq") else Pair).__struct_fields__
+            schema = pa.schema([(field, _TYPES.get(field, pa.string())) for field in fields])
+            columns = zip(*map(msgspec.structs.astuple, rows), strict=True)
+            pq.write_table(pa.table(list(columns), schema=schema), folder / listed[name].path)
+    manifest = msgspec.structs.replace(
+        manifest,
+        written_by=WRITTEN_BY,
+        configs={name: listed[name] for name in sorted(listed, key=lambda n: ("-" in n, n[:3] == "mcq", n))},
+        files={name: sha for name, sha in file_hashes(folder).items() if not name.startswith(f"{REVIEW}/")},
+    )
+    (folder / CARD).write_text(render_card(manifest), encoding="utf-8")
+    (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+    return manifest

@@ -1,0 +1,114 @@
+import csv
+import datetime
+import io
+import json
+
+import openpyxl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lm_eval_idiomalign import tables
+from lm_eval_idiomalign.errors import IdiomAlignError
+
+COLUMNS = ("lang", "idiom", "gloss")
+ROWS = [("fr", "poser un lapin", "to stand up, not to come"), ("en", "007", "NA")]
+CLEAN = 'lang,idiom,gloss\nfr,poser un lapin,"to stand up, not to come"\nen,007,NA\n'
+OBJECTS = [dict(zip(COLUMNS, row, strict=True)) for row in ROWS]
+
+
+def read(data, name="t.csv", **options):
+    records = tables.parse_table(data.encode() if isinstance(data, str) else data, name, COLUMNS, **options)
+    return [tuple(record.values.values()) for record in records]
+
+
+def workbook(*sheets):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+    book.save(file)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        "My idioms\n\n" + CLEAN + ",,\n  \n",
+        CLEAN.replace("en,007", "lang,idiom,gloss\nen,007"),
+        CLEAN.replace("poser un", "poser\xa0un"),
+        "sep=;\n Lang ;IDIOM;Gloss;\nfr;poser un lapin;to stand up, not to come;\nen;007;NA;",
+        "gloss\tnote\tidiom\tlang\nto stand up, not to come\t\tposer un lapin\tfr\nNA\tx\t007\ten",
+        'lang, idiom, gloss\nfr, poser un lapin, "to stand up, not to come"\nen, 007, NA',
+        "\n".join(map(json.dumps, OBJECTS)),
+        json.dumps(OBJECTS, indent=1),
+        workbook([["Notes"]], [["Title"], [], [None, *COLUMNS], *([None, *row] for row in ROWS)]),
+        workbook([COLUMNS, ROWS[0]], [COLUMNS, ROWS[1]]),
+    ],
+    ids=lambda saved: "text" if isinstance(saved, str) else "xlsx",
+)
+def test_each_way_of_saving_gives_the_same_rows(saved):
+    assert read(saved) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("saved", "message"),
+    [
+        ("", "is empty"),
+        ("lang,idiom,gloss\n", "has no rows"),
+        ("lang;phrase;gloss\nen;a;b", "no column 'idiom'.*'phrase'"),
+        ('{"lang": "en", "idiom": "a"}', "no column 'gloss'"),
+        ("lang,idiom,gloss,Gloss\nen,a,b,c", "two columns could be 'gloss'"),
+        (CLEAN + "en,a,to die, to pass\n", "line 4: more cells"),
+        (CLEAN + 'en,a,"to die\nen,b,to live\n', "line 4: check the quotation marks"),
+        (CLEAN.encode() + "fr,été,x".encode("cp1252"), "line 4: not UTF-8"),
+        (json.dumps(OBJECTS[0]) + '\n{"lang": ', "line 2: expected one JSON object"),
+        ('{"lang": "en", "idiom": {"a": 1}, "gloss": "b"}', "'idiom' must be text"),
+        (workbook([COLUMNS, ["en", datetime.date(2026, 7, 24), "always"]]), "row 2.*made a date of 'idiom'"),
+        (workbook([COLUMNS, ["en", "ish", "#NAME?"]]), "row 2: 'gloss' holds the error"),
+        (workbook([COLUMNS, *ROWS])[:900], "not a readable xlsx"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "bytes",
+)
+def test_a_bad_table_is_refused_with_its_place(saved, message):
+    with pytest.raises(IdiomAlignError, match=message):
+        read(saved)
+
+
+def test_quotation_marks_in_a_plain_tsv_are_text():
+    assert read('lang\tidiom\tgloss\nen\tahem\t"listen", said softly') == [
+        ("en", "ahem", '"listen", said softly')
+    ]
+
+
+def test_lines_count_from_the_top_of_the_file():
+    records = tables.parse_table(b'Title\nlang,idiom,gloss\nen,a,"b\nc"\n\nen,,d', "t.csv", COLUMNS)
+    assert [record.line for record in records] == [3, 6]
+    with pytest.raises(IdiomAlignError, match=r"t\.csv, line 6: 'idiom' is empty"):
+        records[1].need("idiom")
+
+
+def test_optional_columns_aliases_and_lists():
+    saved = '{"Language": "en", "idiom": 7, "meaning": "x", "gloss": "y", "clues": ["a", "b"]}'
+    aliases = {"language": "lang", "meaning": "gloss"}
+    assert read(saved, optional=("clues", "note"), aliases=aliases) == [("en", "7", "y", "a\nb", "")]
+
+
+def test_a_table_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(tables, "MAX_BYTES", 10)
+    with pytest.raises(IdiomAlignError, match="limit for a table"):
+        read(CLEAN)
+
+
+_CELL = st.text("ab ,;\t|\"'\né画", min_size=1).map(str.strip).filter(bool)
+
+
+@given(st.lists(st.tuples(_CELL, _CELL, _CELL), min_size=1, max_size=5), st.sampled_from(",;\t"))
+def test_what_a_spreadsheet_writes_is_read_back(rows, separator):
+    file = io.StringIO()
+    csv.writer(file, delimiter=separator).writerows([COLUMNS, *rows])
+    assert read(file.getvalue()) == rows
