@@ -65,11 +65,14 @@ def choice_questions(items: ItemSet) -> list[ChoiceQuestion]:
 
 
 def _questions(item: LotItem) -> list[ChoiceQuestion]:
-    answers = (item.answer, *item.weaker)
+    answers = [" ".join(words.split()) for words in (item.answer, *item.weaker)]
+    if any(words[0].isupper() for words in answers):
+        # A capital would show which options have another writer.
+        answers = [words[0].upper() + words[1:] for words in answers]
     questions = []
     for turn, layout in enumerate(islice(layouts(item.id), len(LETTERS))):
         ranks = tuple(map(OPTION_TYPES.index, layout))
-        options = tuple(" ".join(answers[rank].split()) for rank in ranks)
+        options = tuple(answers[rank] for rank in ranks)
         listed = "\n".join(f"{letter}. {option}" for letter, option in zip(LETTERS, options, strict=True))
         for kind, task in _TASKS.items():
             prompt = _PROMPT.format(caption=item.caption, response=item.response, options=listed, task=task)

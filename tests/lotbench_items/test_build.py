@@ -192,7 +192,7 @@ def test_the_writer_s_lists_are_tidied(build):
     clues = "Here you are:\n1. **Faint:** It is loud.\n2. It is an alarm clock.\n**Clue 3:** It wakes you."
     writer = Scripted(clues=[f"<think>1. no</think>{clues}"], weaker=['1. "Drum."\n2) Fish\n3. NASA'])
     (item,), _ = build(WHOLE | {"clues": "", "weaker": ""}, writer=writer)
-    assert (item.clues, item.weaker) == (("It is loud.", "It wakes you."), ("drum", "fish", "NASA"))
+    assert (item.clues, item.weaker) == (("It is loud.", "It wakes you."), ("Drum", "Fish", "NASA"))
 
 
 def test_an_item_without_weaker_answers_is_kept_for_the_game(build):

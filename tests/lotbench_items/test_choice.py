@@ -85,8 +85,13 @@ def test_each_option_stands_at_each_letter_and_nothing_else_is_shown():
     by_id = {item.id: item for item in items.items}
     for question in questions:
         item = by_id[question.item]
-        assert question.options[question.ranks.index(0)] == item.answer
+        assert question.options[question.ranks.index(0)].lower() == item.answer.lower()
         assert not any(text in question.prompt for text in (item.explanation, item.chain, *item.clues))
+
+
+def test_a_capital_marks_no_option(tmp_path):
+    question = choice_questions(save_set(tmp_path, changed(weaker=("Drum", "NASA", "comma"))))[0]
+    assert sorted(question.options) == ["Alarm clock", "Comma", "Drum", "NASA"]
 
 
 def test_the_documented_chance_levels_are_the_mean_over_all_replies(tmp_path):

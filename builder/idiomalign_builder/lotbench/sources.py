@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -31,7 +32,7 @@ _OOGIRI_LANGUAGES = {"en": "en", "cn": "zh", "jp": "ja"}
 
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:,\d{3})+")
 _EDITED = re.compile(r"<([^<>]+)/>")
-_SPLIT_OFF = re.compile(r" (?=[,.:;?!%)](?: |$)|(?:['’](?:s|re|ll|ve|d|m)|n['’]t)\b)|(?<=[($]) ")
+_SPLIT_OFF = re.compile(r" (?=[,.:;?!%)’”](?: |$)|(?:['’](?:s|re|ll|ve|d|m)|n['’]t)\b)|(?<=[($‘“]) ")
 
 
 def read_own(path: Path, lang: str | None, columns: Mapping[str, str]) -> list[Draft]:
@@ -137,7 +138,7 @@ def _writers(record: Record) -> dict[str, Writer]:
 
 
 def _rating(record: Record, column: str = "rating") -> float | None:
-    text = record[column]
+    text = unicodedata.normalize("NFKC", record[column])
     if _THOUSANDS.fullmatch(text):
         raise IdiomAlignError(
             f"{record.place}: '{column}' is {text}, where the comma could mark decimals or thousands. "

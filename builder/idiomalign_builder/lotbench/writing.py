@@ -189,16 +189,11 @@ def _accept_clues(draft: Draft, text: str) -> None:
 
 
 def _accept_weaker(draft: Draft, text: str) -> None:
-    # A full stop or a capital that only the wrong options have would mark them.
-    entries = [_in_style_of(draft.answer, entry.rstrip(".。")) for entry in _entries(text)]
+    # A full stop that only the wrong options have would mark them.
+    entries = [entry.rstrip(".。") for entry in _entries(text)]
     longest = 3 * len(draft.answer) + 15
     if len(entries) != WEAKER or max(map(len, entries)) > longest or not complete_weaker(draft, *entries):
         raise Unusable("it was not a numbered list of three new, short answers")
-
-
-def _in_style_of(answer: str, words: str) -> str:
-    first = words[:1].upper() if answer[:1].isupper() else words[:1].lower()
-    return first + words[1:] if words[1:] == words[1:].lower() else words
 
 
 _STEPS = (
