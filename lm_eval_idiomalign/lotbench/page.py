@@ -119,7 +119,7 @@ class _Handler(BaseHTTPRequestHandler):
                 except Exception as error:  # A back end can raise anything.
                     # The error may quote the judge's prompt, so the page only says that the judge is awaited.
                     print(f"error: {error}", file=sys.stderr)
-        self._send(HTTPStatus.SEE_OTHER, b"", Location=f"{self.server.root}#now")
+        self._send(HTTPStatus.SEE_OTHER, b"", Location=self.server.root)
 
     def _route(self) -> str | None:
         """The path below the root; None, with the refusal sent, for another host, origin or root."""

@@ -1,0 +1,176 @@
+"""LoTbench against a loopback server that takes 200 ms for each reply, and rescoring its transcripts.
+
+Game: `lotbench_text` through the harness at `num_concurrent=16`, on 16 made-up items (times the scale) with
+3 repeats and a limit of 2 rounds. One answer in five is right. The baseline plays one episode at a time over
+a kept-alive connection, with the same prompts and rules, and also asks the judge nothing twice. Both must
+give the same episodes, with no judge prompt sent twice.
+
+Rescoring: `idiomalign lotbench score` on 100 items (times the scale) of 3 unsolved 15-round episodes.
+"""
+
+import json
+import threading
+import time
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any
+
+from benchmarks.measure import Row, scratch
+from lm_eval_idiomalign.asking import Question
+from lm_eval_idiomalign.lotbench.game import Match, play, referee
+from lm_eval_idiomalign.lotbench.items import About, ItemSet, LotItem, WrittenBy, write_items
+from lm_eval_idiomalign.lotbench.prompts import player_prompt
+from lm_eval_idiomalign.lotbench.saved import read_runs
+from lm_eval_idiomalign.lotbench.transcripts import Episode, Rules, decode, encode
+from lm_eval_idiomalign.lotbench.verdicts import Decider
+from lm_eval_idiomalign.text import fold
+
+LATENCY = 0.2
+CONCURRENT = 16
+RULES = Rules(rounds=2)
+SEED = 1234
+
+Outcome = tuple[list[tuple[Episode, ...]], int]
+"""Each item's episodes, and how often the most repeated judge prompt was sent."""
+
+
+def _reply(prompt: str, seed: int) -> str:
+    draw = zlib.crc32(f"{seed}{prompt}".encode())
+    if prompt.endswith("Question:"):
+        return f"Is it older than {draw % 1000} years?"
+    if prompt.endswith("Answer:"):
+        return f"{'turnip' if draw % 5 else 'gong'} {draw % 1000}"
+    return "Yes" if '"gong' in prompt else "No"
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1/chat/completions"
+        self.judged: list[str] = []
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def most_repeated(self) -> int:
+        return max(Counter(self.judged).values())
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self) -> None:
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        prompt = body["messages"][-1]["content"]
+        if body["model"] == "judge":
+            self.server.judged.append(prompt)
+        time.sleep(LATENCY)
+        choice = {"index": 0, "message": {"content": _reply(prompt, body["seed"])}, "finish_reason": "stop"}
+        payload = json.dumps({"choices": [choice]}).encode()
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(payload)))
+        self.end_headers()
+        self.wfile.write(payload)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+
+def _items(count: int) -> ItemSet:
+    folder = scratch() / f"lotbench-{count}"
+    folder.mkdir(exist_ok=True)
+    fields = ("caption", "response", "answer", "explanation", "clues", "chain")
+    items = [
+        LotItem(
+            id=str(n),
+            caption=f"{n + 2} frogs hop on a sleeping man.",
+            response="What a lively ____!",
+            answer="alarm clock",
+            explanation="They jump about and wake him.",
+            chain="They croak -> he wakes",
+            clues=("It makes a noise.",),
+            written_by=WrittenBy(**dict.fromkeys(fields, "model")),
+        )
+        for n in range(count)
+    ]
+    return write_items(folder, About(name="benchmark", credit="made up", licence="MIT"), items)
+
+
+def _in_step(count: int) -> Callable[[], Outcome]:
+    from lm_eval import evaluate
+    from lm_eval.models.openai_completions import LocalChatCompletion
+    from lm_eval.tasks import TaskManager
+
+    server = _Server()
+    arguments = {"base_url": server.url, "num_concurrent": CONCURRENT}
+    manager = TaskManager(
+        metadata={
+            "lotbench_data": str(_items(count).folder),
+            "lotbench_judge": "local-chat-completions",
+            "lotbench_judge_args": {"model": "judge", **arguments},
+            "lotbench_rounds": RULES.rounds,
+        }
+    )
+    player, tasks = LocalChatCompletion(model="player", seed=SEED, **arguments), manager.load("lotbench_text")
+
+    def job() -> Outcome:
+        samples = evaluate(player, tasks, apply_chat_template=True)["samples"]["lotbench_text"]
+        return [decode(sample["resps"][0][0]).episodes for sample in samples], server.most_repeated()
+
+    return job
+
+
+def _one_at_a_time(count: int) -> Callable[[], Outcome]:
+    import requests
+
+    server, session, items = _Server(), requests.Session(), _items(count)
+
+    def chat(model: str, prompt: str, seed: int = SEED) -> str:
+        body = {"model": model, "seed": seed, "messages": [{"role": "user", "content": prompt}]}
+        return str(session.post(server.url, json=body).json()["choices"][0]["message"]["content"])
+
+    match = Match(items, RULES, Decider("judge", lambda qs: [chat("judge", q.text) for q in qs]), False)
+
+    def episode(item: LotItem, repeat: int) -> Episode:
+        game = match.start(item)
+        while game.step != "over":
+            reply = chat("player", player_prompt(game, pictures=False), SEED + repeat)
+            game = game.answered(reply) if game.step == "answer" else game.asked(reply)
+            [game] = referee(match.judge, [game], [item])
+        return game.episode
+
+    def job() -> Outcome:
+        played = [tuple(episode(item, repeat) for repeat in range(RULES.repeats)) for item in items.items]
+        return played, server.most_repeated()
+
+    return job
+
+
+def _rescoring(count: int) -> Callable[[], str]:
+    def player(questions: Sequence[Question]) -> list[str]:
+        return [_reply(question.text, question.repeat).replace("gong", "leek") for question in questions]
+
+    items = _items(count)
+    match = Match(items, Rules(), Decider("judge", lambda questions: ["No"] * len(questions)), False)
+    path = Path(items.folder, "transcripts.jsonl")
+    path.write_text("".join(encode(played) + "\n" for played in play(match, items.items, player, "player")))
+    fold.cache_clear()
+    return lambda: read_runs([path])[0].as_text()
+
+
+def rows(scale: int) -> Iterator[Row]:
+    yield Row(
+        "LoTbench, 200 ms a reply",
+        ours=partial(_in_step, 16 * scale),
+        baseline=partial(_one_at_a_time, 16 * scale),
+        target=10,
+        same=lambda baseline, ours: baseline == ours and ours[1] == 1,
+    )
+    yield Row("`idiomalign lotbench score`", ours=partial(_rescoring, 100 * scale))
