@@ -10,10 +10,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
+import pyarrow.parquet as pq
 
 from idiomalign_builder.build import build
+from idiomalign_builder.review import CANDIDATES
 from lm_eval_idiomalign.data.benchmark import open_benchmark
-from lm_eval_idiomalign.data.rows import Pair
 from lm_eval_idiomalign.settings import setting
 from lm_eval_idiomalign.text import fold, repaired
 
@@ -25,31 +26,33 @@ def release_lexicon() -> list[dict[str, str]]:
     return [{"lang": lang, "idiom": idiom, "gloss": gloss} for (lang, idiom), gloss in glosses.items()]
 
 
-def _alignments(pairs: Iterable[Pair]) -> set[tuple[str, str, str]]:
+def _alignments(rows: Iterable[dict[str, str]]) -> set[tuple[str, ...]]:
+    def side(row: dict[str, str], name: str) -> tuple[str, str]:
+        return row[f"{name}_lang"], fold(repaired(row[f"{name}_idiom"]), row[f"{name}_lang"])
+
     return {
-        (
-            p.direction,
-            fold(repaired(p.source_idiom), p.source_lang),
-            fold(repaired(p.target_idiom), p.target_lang),
-        )
-        for p in pairs
-        if p.source_lang < p.target_lang
+        side(row, "source") + side(row, "target") for row in rows if row["source_lang"] < row["target_lang"]
     }
 
 
 def main(embedders: list[str]) -> None:
-    theirs = _alignments(open_benchmark(setting("idiomalign_data")).pairs())
-    print("| Embedder | Mutual | Kept | Recovered | Precision |\n| --- | ---: | ---: | ---: | ---: |")
+    theirs = _alignments(map(msgspec.structs.asdict, open_benchmark(setting("idiomalign_data")).pairs()))
+    print("| Embedder | Pairs kept | Recovered | Precision | Recovered before the cut-off |")
+    print("| --- | ---: | ---: | ---: | ---: |")
     with tempfile.TemporaryDirectory() as folder:
         lexicon, out = Path(folder, "lexicon.jsonl"), Path(folder, "dataset")
         lexicon.write_bytes(msgspec.json.Encoder().encode_lines(release_lexicon()))
         for embedder in embedders:
-            funnel = build([str(lexicon)], out, embedder).build
-            assert funnel
-            ours = _alignments(open_benchmark(out).pairs())
-            mutual, found = sum(pair.mutual for pair in funnel.alignments.values()), len(ours & theirs)
-            shares = f"{found / len(theirs):.1%} | {found / len(ours):.1%}"
-            print(f"| `{funnel.embedder}` | {mutual:,} | {len(ours):,} | {shares} |", flush=True)
+            build([str(lexicon)], out, embedder)
+            kept, mutual = (
+                _alignments(
+                    pq.read_table(out / CANDIDATES, filters=[("outcome", "in", outcomes)]).to_pylist()
+                )
+                for outcomes in (["kept"], ["kept", "below_cutoff"])
+            )
+            found = len(kept & theirs)
+            shares = found / len(theirs), found / len(kept), len(mutual & theirs) / len(theirs)
+            print(f"| `{embedder}` | {len(kept):,} |", *(f"{share:.1%} |" for share in shares), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """What a build considered and why it left things out. These files stay with their owner, unpublished."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -39,7 +39,6 @@ def write_lines(path: Path, rows: Iterable[msgspec.Struct]) -> None:
 
 
 def write_entries(folder: Path, idioms: Sequence[Idiom], rejects: Sequence[Reject]) -> None:
-    """The lexicon is a table that `build` reads again."""
     write_lines(folder / LEXICON, (_Listed(*idiom) for idiom in idioms))
     write_lines(folder / REJECTS, rejects)
 
@@ -57,7 +56,7 @@ def recording_candidates(folder: Path, alignments: Iterable[Aligned]) -> Iterato
 
 
 def _candidates(
-    sources: Sequence[Idiom], targets: Sequence[Idiom], found: Neighbours, mutual: dict[int, str]
+    sources: Sequence[Idiom], targets: Sequence[Idiom], found: Neighbours, mutual: Mapping[int, str]
 ) -> pa.Table:
     def coded(indexes: np.typing.ArrayLike, texts: Sequence[str]) -> pa.Array:
         return pa.DictionaryArray.from_arrays(np.ravel(indexes).astype(np.int32), pa.array(texts))

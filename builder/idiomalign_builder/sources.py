@@ -88,7 +88,7 @@ def _is_dump(head: list[bytes]) -> bool:
 def _iso_code(code: str) -> str | None:
     """Wiktionary makes up hyphenated codes for languages that have none."""
     try:
-        return None if "-" in code or code in ("mul", "und") else language_code(code)
+        return None if "-" in code or code in ("", "mul", "und", "unknown") else language_code(code)
     except IdiomAlignError:
         return None
 

@@ -17,7 +17,13 @@ from tqdm import tqdm
 
 from lm_eval_idiomalign.errors import IdiomAlignError
 
-BROKEN = (EOFError, OSError, lzma.LZMAError, isal_zlib.error, urllib3.exceptions.HTTPError)
+BROKEN: tuple[type[Exception], ...] = (
+    EOFError,
+    OSError,
+    lzma.LZMAError,
+    isal_zlib.error,
+    urllib3.exceptions.HTTPError,
+)
 """What reading raises when an archive or a download is cut short or damaged."""
 
 _BUFFER = 1 << 18
@@ -53,7 +59,7 @@ def open_source(source: str) -> Iterator[io.BufferedReader]:
         else:
             raw, size = stack.enter_context(open(source, "rb", buffering=0)), Path(source).stat().st_size
         progress = tqdm(total=size, desc=file_name(source), unit="B", unit_scale=True, delay=2, leave=False)
-        stream = io.BufferedReader(_Counted(raw, stack.enter_context(progress)), _BUFFER)
+        stream: Any = io.BufferedReader(_Counted(raw, stack.enter_context(progress)), _BUFFER)
         try:
             start = stream.peek(6)
         except BROKEN as error:

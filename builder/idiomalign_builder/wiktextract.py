@@ -34,9 +34,11 @@ class _Outline(msgspec.Struct, gc=False):
     """All that is built of most lines. The decoder checks the rest as it skips it."""
 
     word: str = ""
-    lang_code: str = ""
+    lang_code: str | None = None
+    """Empty for a language that Wiktextract does not know."""
     senses: tuple[_BareSense, ...] = ()
     redirect: str | None = None
+    source: str = ""
 
 
 class _Category(msgspec.Struct):
@@ -99,7 +101,9 @@ class Dumps:
                     if len(text) < MAX_LINE and not text.strip():
                         continue
                     outline = _outline(text)
-                if not (outline.word and outline.lang_code):
+                if outline.source == "thesaurus":  # a list of synonyms for a word that has no entry
+                    continue
+                if not outline.word or outline.lang_code is None:
                     if outline.senses or not (outline.word or outline.redirect):
                         raise ValueError("it lacks a word or a lang_code, and is no redirect")
                     continue

@@ -43,6 +43,8 @@ def test_idioms_are_selected_however_they_are_marked(tmp_path):
         dump_line("守株待兔", "g", lang="Chinese", code="zh", categories=["Chinese chengyu"]),
         dump_line("一石二鳥", "h", lang="Japanese", code="ja", categories=["Japanese yojijukugo"]),
         dump_line("*x", "i", lang="Proto-Slavic", code="sla-pro"),
+        dump_line("a word", "l", lang="Unlisted", code="", idiom=False),
+        '{"word": "tagged", "senses": [{"glosses": ["m"]}], "source": "thesaurus"}\n',
         "\n",
         dump_line("idiom", "an expression, as in English idioms", idiom=False),
         dump_line("derived", "j", categories=["English terms derived from idioms"]),

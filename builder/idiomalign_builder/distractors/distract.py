@@ -13,7 +13,7 @@ from idiomalign_builder.card import CARD, render_card
 from idiomalign_builder.distractors.drafting import as_item, draft_all
 from idiomalign_builder.distractors.meanings import Meanings
 from idiomalign_builder.distractors.real import Pool
-from idiomalign_builder.distractors.selection import passing_items
+from idiomalign_builder.distractors.selection import passing_items, shuffled
 from idiomalign_builder.distractors.writer import Writer
 from idiomalign_builder.lexicon import Reject
 from idiomalign_builder.review import CANDIDATES, LEXICON, REJECTS, REVIEW, write_lines
@@ -74,7 +74,7 @@ def distract(
             raise IdiomAlignError(
                 f"No pair got three sound options, so {folder} is unchanged: {_counts(rejects)}"
             )
-        items = passing_items(drafted, options.seed, options.select)
+        items = (passing_items if options.select else shuffled)(drafted, options.seed)
         kept = {item.id for item in items}
         rejects += [_reject(item, "shortcut") for item in drafted if item.id not in kept]
         write_lines(staging / ITEM_REJECTS, rejects)

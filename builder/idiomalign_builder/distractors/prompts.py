@@ -79,13 +79,13 @@ def review_prompt(pair: Pair, draft: Draft) -> str:
 
 def read_draft(reply: str, literal_only: bool) -> Draft | None:
     found = _read(reply, _Literal) if literal_only else _read(reply, _FullDraft)
-    return found and Draft(*msgspec.structs.astuple(found))
+    return Draft(*msgspec.structs.astuple(found)) if found else None
 
 
 def read_review(reply: str, draft: Draft) -> list[str] | None:
     """The options that the model takes for right answers."""
     found = _read(reply, _Review)
-    return found and [(draft.lt, draft.lc, draft.ca)[number - 1] for number in found.same]
+    return [(draft.lt, draft.lc, draft.ca)[number - 1] for number in found.same] if found else None
 
 
 def _read(reply: str, shape: type[T]) -> T | None:
