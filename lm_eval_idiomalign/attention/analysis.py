@@ -54,6 +54,7 @@ def analyse(
     maps, overlaps = _measure(subject, embedder, pairs, settings, folder)
     clusters = [pair.pair_id for pair in pairs]
     items = _read_items(folder / "items.parquet")
+    answered = _answered(items, pairs)
     top = statistics.salient(maps["gloss_gloss"], settings.blocked_share)
     without, given = maps["idiom_nogloss"], maps["idiom_gloss"]
     layers = [statistics.by_layer(values, subject.layer_of) for values in (without, given)]
@@ -73,7 +74,7 @@ def analyse(
         },
         heads=_overlap(without, given, overlaps[:, 0], clusters, settings.salient_share),
         layers=_overlap(layers[0], layers[1], overlaps[:, 1], clusters, settings.salient_share),
-        correlations=list(_correlations(items, pairs, settings.seed)),
+        correlations=list(_correlations(answered, settings.seed)),
         ablation=_ablate(subject, pairs, top, settings, folder) if settings.controls else None,
     )
     heads = {
@@ -86,7 +87,7 @@ def analyse(
     }
     with tables.parquet(folder / "heads.parquet") as append:
         append(heads)
-    captions = figures.draw(summary, heads, items["gloss"], folder)
+    captions = figures.draw(summary, heads, answered, folder)
     summary = msgspec.structs.replace(summary, findings=findings(summary), figures=captions)
     (folder / SUMMARY).write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
     return summary
@@ -174,23 +175,29 @@ def _overlap(without: Any, given: Any, per_item: Any, clusters: Sequence[str], s
     )
 
 
-def _correlations(
-    items: dict[str, dict[str, Any]], pairs: Sequence[Pair], seed: int
-) -> Iterator[Correlation]:
+def _answered(items: dict[str, dict[str, Any]], pairs: Sequence[Pair]) -> dict[str, Any]:
+    """The with-gloss columns of the pairs that got an answer.
+
+    A reply without one scores 0 and is measured over all its words, so it would fake a correlation.
+    """
     given = items["gloss"]
-    scores = {
-        "sim": given["sim"],
-        "mean_sim": given["mean_sim"],
+    columns = {
+        **given,
         "sim_gain": given["sim"] - items["nogloss"]["sim"],
+        "pair_id": np.array([pair.pair_id for pair in pairs]),
+        "target_lang": np.array([pair.target_lang for pair in pairs]),
     }
-    clusters, languages = [pair.pair_id for pair in pairs], [pair.target_lang for pair in pairs]
+    return {name: values[given["located"] == 1] for name, values in columns.items()}
+
+
+def _correlations(items: dict[str, Any], seed: int) -> Iterator[Correlation]:
     for anchoring in ("gloss_relative", "gloss"):
-        for name, score in scores.items():
+        for score in ("sim", "mean_sim", "sim_gain"):
             pooled, within = (
-                statistics.correlation(given[anchoring], score, clusters, groups, seed)
-                for groups in (None, languages)
+                statistics.correlation(items[anchoring], items[score], items["pair_id"], groups, seed)
+                for groups in (None, items["target_lang"])
             )
-            yield Correlation(anchoring, name, pooled, within)
+            yield Correlation(anchoring, score, len(items[score]), pooled, within)
 
 
 def _ablate(

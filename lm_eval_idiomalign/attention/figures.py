@@ -16,7 +16,7 @@ _BLUE, _GREY = "#2166ac", "#8c8c8c"
 
 
 def draw(summary: Summary, heads: Columns, items: Columns, folder: Path) -> dict[str, str]:
-    """Write the figures, and give their captions by file name. `items` are the with-gloss ones."""
+    """Write the figures, and give their captions by file name. `items` are the correlated ones."""
     drawn = {
         "anchoring.png": (
             _heat_maps(heads),
@@ -25,7 +25,7 @@ def draw(summary: Summary, heads: Columns, items: Columns, folder: Path) -> dict
         ),
         "correlation.png": (
             _scatter(summary, items),
-            "Each pair's gloss anchoring, as a mean over heads, against the score of its with-gloss answer.",
+            "Each answered pair's gloss anchoring, as a mean over heads, against its with-gloss score.",
         ),
     }
     if summary.ablation:
@@ -46,7 +46,7 @@ def _heat_maps(heads: Columns) -> Figure:
     # A few heads hold most of the attention, and on a linear scale the rest would look alike.
     mass = PowerNorm(0.5, 0, max(without.max(), given.max(), gloss.max()))
     reach = np.abs(given - without).max()
-    maps = (
+    maps: tuple[tuple[str, Any, Any, Normalize, str], ...] = (
         ("On the idiom, no gloss", without, heads["salient_nogloss"], mass, "Blues"),
         ("On the idiom, with gloss", given, heads["salient_gloss"], mass, "Blues"),
         ("On the gloss", gloss, heads["blocked"], mass, "Blues"),
@@ -81,7 +81,7 @@ def _scatter(summary: Summary, items: Columns) -> Figure:
             "No correlation to compute" if found[score] is None else f"Spearman {found[score]:.2f}",
             fontsize=10,
         )
-        panel.set(xlabel="Gloss anchoring, relative to the gloss's share", ylabel=label)
+        panel.set(xlabel=f"Relative gloss anchoring ({len(items[score]):,} answered pairs)", ylabel=label)
         panel.spines[["top", "right"]].set_visible(False)
     return figure
 

@@ -16,7 +16,9 @@ from lm_eval_idiomalign.text import digest
 class Subject:
     """The model under study. Its heads are numbered through all layers, as `layer_of` and `head_of` say."""
 
-    def __init__(self, network: Any, tokenizer: Any, name: str, *, chat: bool | None = None) -> None:
+    def __init__(
+        self, network: Any, tokenizer: Any, name: str, *, revision: str = "unknown", chat: bool | None = None
+    ) -> None:
         """`network` must use eager attention. `chat` defaults to whether there is a chat template."""
         if not getattr(tokenizer, "is_fast", False):
             raise IdiomAlignError(f"The tokenizer of {name} gives no offsets, which the analysis needs.")
@@ -25,6 +27,7 @@ class Subject:
         self.network = network.eval()
         self.tokenizer = tokenizer
         self.name = name
+        self.revision = revision
         self.chat = bool(tokenizer.chat_template) if chat is None else chat
         self.window: int | None = getattr(network.config.get_text_config(), "max_position_embeddings", None)
         ends = network.generation_config.eos_token_id
@@ -63,7 +66,7 @@ class Subject:
 
     def signature(self) -> Signature:
         return {
-            "model_revision": getattr(self.network.config, "_commit_hash", None) or "unknown",
+            "model_revision": self.revision,
             "dtype": str(self.network.dtype).removeprefix("torch."),
             "chat_template": digest(self.tokenizer.chat_template) if self.chat else "none",
         }
@@ -117,6 +120,7 @@ def load_subject(
     trust_remote_code: bool = False,
 ) -> Subject:
     """`name` is a Hub id with an optional `@revision`, or a folder."""
+    from huggingface_hub import try_to_load_from_cache
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
     folder = Path(name).expanduser()
@@ -142,6 +146,9 @@ def load_subject(
         raise IdiomAlignError(
             f"{name} is not a causal language model: it lacks weights such as {min(loading['missing_keys'])}."
         )
-    return Subject(
-        network, tokenizer, f"local/{folder.resolve().name}" if folder.is_dir() else source, chat=chat
-    )
+    if folder.is_dir():
+        return Subject(network, tokenizer, f"local/{folder.resolve().name}", chat=chat)
+    # A snapshot's folder is named after its commit.
+    config = try_to_load_from_cache(source, "config.json", revision=revision or None)
+    commit = Path(config).parent.name if isinstance(config, str) else revision or "unknown"
+    return Subject(network, tokenizer, source, revision=commit, chat=chat)

@@ -53,6 +53,8 @@ def correlation(
     x: Values, y: Values, clusters: Sequence[str], groups: Sequence[str] | None = None, seed: int = 0
 ) -> Interval | None:
     """Spearman's correlation, within `groups` if given, with a bootstrap interval over clusters."""
+    if not len(x):
+        return None
     cluster_of = np.unique(clusters, return_inverse=True)[1]
     group_of = np.zeros(len(x), dtype=int) if groups is None else np.unique(groups, return_inverse=True)[1]
     levels = [np.unique(values, return_inverse=True)[1] for values in (x, y)]

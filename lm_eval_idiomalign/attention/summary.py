@@ -49,10 +49,11 @@ class Overlap(msgspec.Struct, frozen=True):
 
 
 class Correlation(msgspec.Struct, frozen=True):
-    """Spearman's, over items. None where either side never varies."""
+    """Spearman's, over the pairs with a with-gloss answer. None where either side never varies."""
 
     anchoring: str
     score: str
+    pairs: int
     pooled: Interval | None
     within_language: Interval | None
     """With each target language's mean rank taken out."""
@@ -108,7 +109,10 @@ def findings(summary: Summary) -> list[str]:
         lines.append("Gloss anchoring has no correlation with sim to report, as one of them never varies.")
     else:
         also = "" if within is None else f", and at {within:.2f} within target languages"
-        lines.append(f"Relative gloss anchoring correlates with sim at {pooled:.2f}{also}.")
+        lines.append(
+            f"Over the {summary.correlations[0].pairs:,} pairs with an answer, relative gloss anchoring "
+            f"correlates with sim at {pooled:.2f}{also}."
+        )
     if ablation := summary.ablation:
         lines.append(
             f"Hiding the gloss from the top {len(ablation.blocked)} heads lowers the reference's "
@@ -116,5 +120,8 @@ def findings(summary: Summary) -> list[str]:
             f"{ablation.random.value:.2f}: a difference of {ablation.top_minus_random:.2f}."
         )
     if unlocated := 1 - (without["located"].value + given["located"].value) / 2:
-        lines.append(f"In {unlocated:.1%} of replies no answer was found, and the whole reply is measured.")
+        lines.append(
+            f"In {unlocated:.1%} of replies no answer was found. They are measured whole and left out of the "
+            "correlations. If the model needs more room to answer, raise --max-new-tokens."
+        )
     return lines

@@ -29,6 +29,10 @@ def letter_counts(texts):
 EMBEDDER = Embedder("letters", "1", letter_counts)
 
 
+def first_letters(reply, pair):
+    return "" if pair.id.endswith(tuple("0123")) else reply[:2]
+
+
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models") / "qwen"
@@ -42,7 +46,7 @@ def run(model, out, *options):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("lm_eval_idiomalign.embedding.load_embedder", lambda spec: EMBEDDER)
         # Random text is not an answer to the real reader, which is tested on its own.
-        patch.setattr("lm_eval_idiomalign.attention.anchoring.read_idiom", lambda reply, pair: reply[:2])
+        patch.setattr("lm_eval_idiomalign.attention.anchoring.read_idiom", first_letters)
         arguments = ["attention", "--model", str(model), "--out", str(out), *fixed, *options]
         printed = CliRunner().invoke(app, arguments, catch_exceptions=False).stdout
     return printed, msgspec.json.decode((out / "summary.json").read_bytes(), type=Summary)
@@ -84,8 +88,9 @@ def test_the_summary_follows_from_the_tables(done):
         assert found.per_item.value == pytest.approx(np.mean(each))
     assert summary.layers.chance == pytest.approx(1 / 3)
 
-    scored = items[items.condition == "gloss"]
+    scored = items[(items.condition == "gloss") & items.located]
     found = next(c for c in summary.correlations if (c.anchoring, c.score) == ("gloss", "mean_sim"))
+    assert found.pairs == len(scored) < 12
     assert found.pooled.value == pytest.approx(scored.gloss.corr(scored.mean_sim, "spearman"))
     assert summary.ablation.top_minus_random.value == pytest.approx((drops.top - drops.random).mean())
     assert all(line in printed for line in summary.findings)

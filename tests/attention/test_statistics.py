@@ -66,4 +66,5 @@ def test_a_difference_between_groups_is_not_a_correlation_within_them():
 def test_too_little_to_go_on():
     x = np.arange(5.0)
     assert statistics.correlation(x, np.zeros(5), names(5)) is None
+    assert statistics.correlation(x[:0], x[:0], []) is None
     assert statistics.correlation(x, x, names(5)) == Interval(1.0)
