@@ -5,6 +5,7 @@ import importlib
 import operator
 import os
 import pickle
+import resource
 import subprocess
 import sys
 import time
@@ -96,8 +97,8 @@ def _peak_bytes(process: psutil.Popen) -> int:
 
 
 def _clocks() -> tuple[float, float]:
-    times = os.times()
-    return time.perf_counter(), time.process_time() + times.children_user + times.children_system
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.perf_counter(), time.process_time() + children.ru_utime + children.ru_stime
 
 
 def _run_side(folder: Path) -> None:

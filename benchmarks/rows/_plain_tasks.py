@@ -2,13 +2,16 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from lm_eval_idiomalign.data.benchmark import Benchmark, open_benchmark
 from lm_eval_idiomalign.data.rows import LETTERS, Item
 from lm_eval_idiomalign.replies import CUT_MARK
+
+# Each reply or log-likelihood, by its context and its continuation.
+Answers = dict[tuple[str, str], Any]
 
 WRITTEN = {
     "output_type": "generate_until",
@@ -66,17 +69,23 @@ def warm_cache(folder: Path) -> None:
         datasets.load_dataset("json", data_files={"test": str(data)}, cache_dir=str(folder / "cache"))
 
 
-def evaluate(model: Any, folder: Path, tasks: list[str], **options: Any) -> dict[str, Any]:
-    """Indexing the harness's own tasks is part of its start-up; indexing `folder` is not."""
-    from lm_eval.evaluator import simple_evaluate
+def evaluation(model: Any, folder: Path, tasks: list[str], **options: Any) -> Callable[[], Answers]:
+    """The job, less what the harness does once whatever the task: imports, its own index, listing versions."""
+    from lm_eval import evaluator
     from lm_eval.tasks import TaskManager
+    from lm_eval.utils import set_torch_seed
 
-    manager = TaskManager(include_path=str(folder), include_defaults=False, metadata=options.get("metadata"))
-    return simple_evaluate(model, tasks=tasks, task_manager=manager, **options)
+    set_torch_seed(0)  # It imports torch.
+    evaluator.add_env_info = evaluator.add_tokenizer_info = lambda *_: None
+
+    def job() -> Answers:
+        manager = TaskManager(include_path=str(folder), include_defaults=False)
+        return _answers(evaluator.simple_evaluate(model, tasks=tasks, task_manager=manager, **options))
+
+    return job
 
 
-def answers(results: Mapping[str, Any]) -> dict[tuple[str, str], Any]:
-    """Each reply or log-likelihood, by its context and its continuation."""
+def _answers(results: Mapping[str, Any]) -> Answers:
     found = {}
     for sample in (sample for samples in results["samples"].values() for sample in samples):
         for (context, second), (response,) in zip(sample["arguments"], sample["resps"], strict=True):

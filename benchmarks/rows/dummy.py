@@ -1,7 +1,8 @@
 """All multiple-choice leaves with `--model dummy`, against plain YAML tasks on the same items.
 
 The time runs from indexing the tasks to the results with their samples. It leaves out the harness's own
-start-up: its imports and the index of its built-in tasks. We read and hash IDIOMALIGN_DATA and give seven
+start-up: its imports, the index of its built-in tasks and its list of installed versions.
+We read and hash IDIOMALIGN_DATA and give seven
 metrics with clustered errors; the baseline reads a warm Arrow cache and gives one. At a larger scale the
 items are copied under new source idioms into a built dataset.
 """
@@ -47,24 +48,15 @@ def _write_inputs(folder: Path, scale: int) -> None:
         plain.write_tasks(folder / task, config, leaves)
 
 
-def _job(folder: Path, task: str) -> Callable[[], Any]:
-    import lm_eval.evaluator
-    import lm_eval.models.dummy
-    import lm_eval.tasks  # noqa: F401
-
-    # The dummy's likelihoods are random, so the two sides are compared on what they asked.
-    return lambda: set(plain.answers(plain.evaluate("dummy", folder, [task])))
-
-
 def _baseline(folder: Path) -> Callable[[], Any]:
     plain.warm_cache(folder)
-    return _job(folder, "plain")
+    return plain.evaluation("dummy", folder, ["plain"])
 
 
 def _ours(task: str, data: Path | None) -> Callable[[], Any]:
     if data:
         os.environ["IDIOMALIGN_DATA"] = str(data)
-    return _job(TASK_FOLDER, task)
+    return plain.evaluation("dummy", TASK_FOLDER, [task])
 
 
 def rows(scale: int) -> Iterator[Row]:
@@ -77,5 +69,7 @@ def rows(scale: int) -> Iterator[Row]:
             ours=partial(_ours, task, folder / "data" if scale > 1 else None),
             baseline=partial(_baseline, folder / task),
             target=2,
+            # The dummy's likelihoods are random, so the sides are compared on what they asked.
+            same=lambda baseline, ours: baseline.keys() == ours.keys(),
             max_megabytes=1500 * scale,
         )

@@ -50,7 +50,6 @@ def _write_baseline(folder: Path, task: str, limit: int) -> None:
 
 
 def _job(back_end: str, batch_size: int, folder: Path, tasks: list[str], limit: int) -> Callable[[], Any]:
-    import lm_eval.evaluator  # noqa: F401
     from lm_eval.api.registry import get_model
 
     arguments = (
@@ -59,7 +58,7 @@ def _job(back_end: str, batch_size: int, folder: Path, tasks: list[str], limit: 
     model = get_model(back_end).create_from_arg_string(arguments)
     model.get_model_info = dict  # It asks the Hub for the revision.
     options = {"limit": limit, "apply_chat_template": True, "gen_kwargs": {"max_gen_toks": REPLY_TOKENS}}
-    return lambda: plain.answers(plain.evaluate(model, folder, tasks, **options))
+    return plain.evaluation(model, folder, tasks, **options)
 
 
 def _baseline(folder: Path, batch_size: int, limit: int) -> Callable[[], Any]:
@@ -78,7 +77,7 @@ def _ours(task: str, limit: int) -> Callable[[], Any]:
     )
 
 
-def _same(baseline: dict[Any, Any], ours: dict[Any, Any]) -> bool:
+def _same(baseline: plain.Answers, ours: plain.Answers) -> bool:
     return baseline.keys() == ours.keys() and all(
         answer == ours[key] if isinstance(answer, str) else abs(answer - ours[key]) < 1e-3
         for key, answer in baseline.items()

@@ -8,7 +8,7 @@ for _module in ("torch", "transformers", "accelerate"):
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -22,7 +22,7 @@ from lm_eval.models.utils import (
 from lm_eval.models.utils_hf import stop_sequences_criteria
 from tqdm import tqdm
 
-from lm_eval_idiomalign.inference.decoding import Reply, write_replies
+from lm_eval_idiomalign.inference.decoding import Reply, resume_replies, write_replies
 from lm_eval_idiomalign.inference.likelihood import Continuation, likelihoods
 from lm_eval_idiomalign.inference.prefill import Prefiller, free_bytes
 from lm_eval_idiomalign.inference.sampling import Sampler
@@ -154,7 +154,11 @@ class PrefixSharingLM(HFLM):
         replies = self._blank_replies(requests, limits, sampler)
         longest = max(len(requests[index].args[0].encode()) + limit for index, limit in limits.items())
         batch_size = self._replies_at_once(prefiller, min(longest, self.max_length))
-        for reply in write_replies(prefiller, replies, sampler, self._stop_test(until), batch_size):
+        write = partial(write_replies, prefiller, sampler, self._stop_test(until), batch_size)
+        described = repr([sampler.description, until])
+        for reply in (
+            write(replies) if sampler.is_random else resume_replies(prefiller, replies, described, write)
+        ):
             text = self._reply_text(reply.tokens, until)
             self.cache_hook.add_partial("generate_until", requests[reply.index].args, text)
             yield reply.index, text

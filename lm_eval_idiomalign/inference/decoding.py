@@ -21,10 +21,10 @@ class Reply:
 
 def write_replies(
     prefiller: Prefiller,
-    replies: Iterable[Reply],
     sampler: Sampler,
     stopped: Callable[[list[int]], bool],
     batch_size: int,
+    replies: Iterable[Reply],
 ) -> Iterator[Reply]:
     """Fill in each reply's tokens and yield it when it ends. Prompts share most when they come sorted."""
     waiting = iter(replies)
@@ -58,8 +58,24 @@ def write_replies(
                 running[cohort] = [members[row] for row in cohort.keep(alive)]
 
 
+def resume_replies(
+    prefiller: Prefiller, replies: Iterable[Reply], settings: str, write: Callable[..., Iterator[Reply]]
+) -> Iterator[Reply]:
+    """`write`, but a greedy reply that an earlier call cut short under these settings goes on from there."""
+
+    def resumed(reply: Reply) -> Reply:
+        # The last token is chosen again, so that it meets the tests that end a reply.
+        reply.tokens = prefiller.unfinished.take(settings, reply.prompt)[: reply.limit][:-1]
+        return reply
+
+    for reply in write(map(resumed, replies)):
+        if len(reply.tokens) == reply.limit:
+            prefiller.unfinished.keep(settings, reply.prompt, reply.tokens)
+        yield reply
+
+
 def _start(prefiller: Prefiller, replies: list[Reply]) -> tuple[Cohort, torch.Tensor]:
-    prompts = [reply.prompt for reply in replies]
+    prompts = [reply.prompt + reply.tokens for reply in replies]
     cohort = Cohort([len(prompt) for prompt in prompts], prefiller.cache)
     last_logits = []
     for part, pack, logits in prefiller.passes(prompts, [1] * len(prompts)):

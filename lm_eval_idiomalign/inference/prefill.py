@@ -8,6 +8,7 @@ import torch
 from lm_eval_idiomalign.inference.attention import Layer, PackedModel
 from lm_eval_idiomalign.inference.packing import Pack
 from lm_eval_idiomalign.inference.trie import Trie
+from lm_eval_idiomalign.inference.unfinished import Unfinished
 
 _MEGABYTE = 10**6
 _MOST_SLOTS = 2**18  # Bounds the trie itself when a model's keys are tiny.
@@ -42,6 +43,7 @@ class Prefiller:
         self.bytes_per_token = sum(state.nbytes for state in self._states)
         budget = self._default_bytes() if cache_megabytes is None else cache_megabytes * _MEGABYTE
         self._allocate(min(int(budget // self.bytes_per_token), _MOST_SLOTS))
+        self.unfinished = Unfinished()
         self._fingerprint: torch.Tensor | None = None
 
     def _default_bytes(self) -> int:
@@ -55,6 +57,7 @@ class Prefiller:
 
     def forget(self) -> None:
         self._trie = Trie(self._trie.capacity)
+        self.unfinished = Unfinished()
 
     def forget_if_model_changed(self) -> None:
         """A caller may train the model, or switch its adapter, between two evaluations."""

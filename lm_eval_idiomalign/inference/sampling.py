@@ -36,7 +36,8 @@ class Sampler:
     ) -> None:
         config = generation_config
         self._processors = logits_processor
-        self._sample = bool(config.do_sample)
+        self.is_random = bool(config.do_sample)
+        self.description = repr(vars(config))
         names = {type(processor).__name__ for processor in logits_processor}
         self._reads_history = _PENALTY in names
         ends = config.eos_token_id
@@ -59,5 +60,5 @@ class Sampler:
         # Repeating a token that a row already has adds no penalty.
         aligned = [row[:1] * (longest - len(row)) + row for row in rows]
         scores = self._processors(torch.tensor(aligned, dtype=torch.long, device=scores.device), scores)
-        tokens = torch.multinomial(scores.softmax(-1), 1)[:, 0] if self._sample else scores.argmax(-1)
+        tokens = torch.multinomial(scores.softmax(-1), 1)[:, 0] if self.is_random else scores.argmax(-1)
         return tokens.tolist()

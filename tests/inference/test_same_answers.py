@@ -177,7 +177,8 @@ def test_requests_without_tokens_are_refused():
 @pytest.mark.parametrize("megabytes", [0, 0.005, 1])
 def test_any_calls_through_any_cache(megabytes):
     model = tiny_model("gemma3_text", sliding_window=4)
-    fast, plain = ours(model, prefix_cache_mb=megabytes, batch_size=3), stock(model)
+    # With its logits cache, `hf` reads the wrong position for ("aa", "a") when it also has ("a", "ab").
+    fast, plain = ours(model, prefix_cache_mb=megabytes, batch_size=3), stock(model, logits_cache=False)
 
     @settings(max_examples=15, deadline=None, derandomize=True)
     @given(st.lists(st.text("ab", min_size=1, max_size=14), min_size=1, max_size=7), st.integers(1, 4))

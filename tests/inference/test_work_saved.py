@@ -44,6 +44,26 @@ def test_a_later_round_runs_only_its_new_tokens():
     assert sum(tokens for tokens, _ in passes) == 9 * len(" No.")
 
 
+def test_a_higher_cap_continues_a_greedy_reply():
+    model = tiny_model()
+    model.generation_config.suppress_tokens = [2]
+    lm, plain = ours(model), stock(model)
+    lm.generate_until(writing("abc", max_gen_toks=20))
+    passes = watch(lm)
+    assert lm.generate_until(writing("abc", max_gen_toks=25)) == plain.generate_until(
+        writing("abc", max_gen_toks=25)
+    )
+    assert len(passes) == 6
+    for settings in ({"max_gen_toks": 7}, {"repetition_penalty": 3.0}, {"until": list("aeiou0123")}):
+        requests = writing("abc", **{"max_gen_toks": 30} | settings)
+        assert lm.generate_until(requests) == plain.generate_until(requests)
+
+
+def test_a_sampled_reply_starts_afresh():
+    lm, requests = ours(tiny_model()), writing("a", temperature=5.0, max_gen_toks=20)
+    assert lm.generate_until(requests)[0][:8] != lm.generate_until(requests)[0][:8]
+
+
 def test_finished_replies_leave_the_batch_and_others_join():
     model = tiny_model()
     model.generation_config.suppress_tokens = [2]
