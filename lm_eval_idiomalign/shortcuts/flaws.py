@@ -1,0 +1,77 @@
+"""What makes a single row unfit to ask. The audit counts these, and the clean set drops them."""
+
+from collections.abc import Callable
+
+import regex
+
+from lm_eval_idiomalign.data.rows import Item
+from lm_eval_idiomalign.text import fold
+
+_PAGE_TITLE = regex.compile(
+    r"\s*(?:Citations|Appendix|Category|Reconstruction|Talk|Template|Thesaurus|Unsupported titles)[:/]\S"
+)
+_NOTE = regex.compile(r"[:：]\s|：|[→_\n]|字面|直译|\bliteral(?:ly| translation)\b.*[:)]", regex.I)
+_ALPHABETS = [
+    regex.compile(pattern).search
+    for pattern in (
+        r"\p{Latin}",
+        r"\p{Cyrillic}",
+        r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]",
+        r"\p{Arabic}",
+        r"\p{Thai}",
+    )
+]
+
+
+def is_page_title(idiom: str) -> bool:
+    """Wiktionary's categories also list pages that are not entries, such as `Citations:trial balloon`."""
+    return bool(_PAGE_TITLE.match(idiom))
+
+
+def _folded(item: Item) -> list[str]:
+    return [fold(option, item.target_lang) for option in item.options]
+
+
+def repeats_reference(item: Item) -> bool:
+    folded = _folded(item)
+    return folded.count(folded[item.answer]) > 1
+
+
+def repeats_distractor(item: Item) -> bool:
+    folded = _folded(item)
+    distractors = [text for text in folded if text != folded[item.answer]]
+    return len(set(distractors)) < len(distractors)
+
+
+def offers_source(item: Item) -> bool:
+    return fold(item.source_idiom, item.target_lang) in _folded(item)
+
+
+def has_blank(item: Item) -> bool:
+    return not all([fold(item.source_idiom, item.target_lang), *_folded(item)])
+
+
+def has_page_title(item: Item) -> bool:
+    return is_page_title(item.source_idiom) or is_page_title(item.reference)
+
+
+def has_note(item: Item) -> bool:
+    """A distractor that carries its writer's remark, such as `hold water (literally: …)`."""
+    return any(_NOTE.search(option) for option in item.options if option != item.reference)
+
+
+def mixes_alphabets(item: Item) -> bool:
+    """A distractor left half translated, such as `后 burner`."""
+    options = " ".join(item.options)
+    return not options.isascii() and any(has(options) and not has(item.reference) for has in _ALPHABETS)
+
+
+ITEM_FLAWS: tuple[Callable[[Item], bool], ...] = (
+    repeats_reference,
+    repeats_distractor,
+    offers_source,
+    has_blank,
+    has_page_title,
+    has_note,
+    mixes_alphabets,
+)

@@ -1,0 +1,70 @@
+"""How much of an option recurs in the item's other options."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+
+_MEMBERS = (np.arange(16)[:, None] >> np.arange(4)) & 1
+"""Row m says which of the four options are in the set with bit mask m."""
+_BOTH = (_MEMBERS[:, :, None] * _MEMBERS[:, None, :]).reshape(16, 16)
+
+
+class Tokens(NamedTuple):
+    codes: Ints
+    owners: Ints
+    """The option that each token is in, numbered across items."""
+
+
+def coded(values: Iterable[Hashable]) -> Ints:
+    codes: dict[Hashable, int] = {}
+    return np.array([codes.setdefault(value, len(codes)) for value in values], dtype=np.int64)
+
+
+def _owners(options: Sequence[Sequence[str]]) -> Ints:
+    return np.repeat(np.arange(len(options)), np.fromiter(map(len, options), np.int64))
+
+
+def words(options: Sequence[Sequence[str]]) -> Tokens:
+    return Tokens(coded(chain.from_iterable(options)), _owners(options))
+
+
+def characters(options: Sequence[str]) -> Tokens:
+    points = np.frombuffer("".join(options).encode("utf-32-le"), "<u4")
+    return Tokens(points.astype(np.int64), _owners(options))
+
+
+def pairs(options: Sequence[str]) -> Tokens:
+    points, owners = characters(options)
+    codes = (np.cumsum(np.bincount(points) > 0) - 1)[points]
+    inside = owners[1:] == owners[:-1]
+    return Tokens((codes[1:] * (codes.max(initial=0) + 1) + codes[:-1])[inside], owners[1:][inside])
+
+
+class Overlap:
+    """Three readings of "shares with the others". Each has a row an item and a column an option."""
+
+    def __init__(self, tokens: Tokens, n_items: int) -> None:
+        span = tokens.codes.max(initial=0) + 1
+        keys = np.sort(((tokens.owners >> 2) * span + tokens.codes) << 2 | tokens.owners & 3)
+        starts = np.flatnonzero(np.diff(keys >> 2, prepend=-1))
+        holders = np.bitwise_or.reduceat(1 << (keys & 3), starts)
+        cells = (keys[starts] >> 2) // span * 16 + holders
+        # For each item and each set of its options, the distinct tokens that just those options hold.
+        self._held = np.bincount(cells, minlength=16 * n_items).reshape(-1, 16)
+
+    def with_any(self) -> Ints:
+        return self._held @ (_MEMBERS * (_MEMBERS.sum(1, keepdims=True) > 1))
+
+    def with_each(self) -> Ints:
+        return self._held @ (_MEMBERS * (_MEMBERS.sum(1, keepdims=True) - 1))
+
+    def jaccard(self) -> Ints:
+        shared = (self._held @ _BOTH).reshape(-1, 4, 4)
+        sizes = self._held @ _MEMBERS
+        likeness = shared * 10**9 // np.maximum(sizes[:, :, None] + sizes[:, None, :] - shared, 1)
+        return likeness.sum(2) - likeness.diagonal(axis1=1, axis2=2)

@@ -1,0 +1,68 @@
+"""Where each type of option is shown."""
+
+from collections.abc import Iterator
+from itertools import count, groupby, permutations
+
+import numpy as np
+
+from lm_eval_idiomalign.data.rows import OPTION_TYPES, OptionType
+from lm_eval_idiomalign.shortcuts.rules import WHOLE, Picks
+from lm_eval_idiomalign.text import digest
+
+Layout = tuple[OptionType, ...]
+
+# Six Latin squares that together hold each of the 24 layouts once.
+_SQUARES = [
+    [tuple(first[place ^ row] for place in range(4)) for row in range(4)]
+    for first in ((OPTION_TYPES[0], *rest) for rest in permutations(OPTION_TYPES[1:]))
+]
+_DEALS = np.array(list(permutations(range(4))))
+
+
+def _tie_luck(layout: Layout, mask: int) -> list[int]:
+    """What a rule gains over an even guess by taking the first, or the last, of the options it is left with."""
+    tied = [kind for kind in layout if (mask or 15) >> OPTION_TYPES.index(kind) & 1]
+    even = WHOLE // len(tied) * ("reference" in tied)
+    return [WHOLE * (tied[end] == "reference") - even for end in (0, -1)]
+
+
+_TIE_LUCK = {
+    layout: np.array([_tie_luck(layout, mask) for mask in range(16)])
+    for square in _SQUARES
+    for layout in square
+}
+
+
+def _squares(seed: str) -> Iterator[list[Layout]]:
+    for lap in count():
+        for square in sorted(_SQUARES, key=lambda square: digest([seed, lap, square[0]])):
+            yield sorted(square, key=lambda layout: digest([seed, lap, "row", layout]))
+
+
+def layouts(seed: str) -> Iterator[Layout]:
+    """Endless layouts. Each run of four puts each type at each letter once, so any `--limit` is balanced.
+
+    Squares and their rows come in hashed order, so the keys follow no cycle that a stride or a rank could meet.
+    """
+    for square in _squares(seed):
+        yield from square
+
+
+def fair_layouts(directions: list[str], picks: Picks) -> Iterator[Layout]:
+    """`layouts` for each direction's items, dealt so that breaking ties by position helps no rule in `picks`.
+
+    `picks` has a row a rule and a column an item, whose options are in the order of their types.
+    """
+    # A rule that leaves all four tied keeps the keys even where directions end in part of a square.
+    picks = np.vstack([picks, np.zeros_like(picks[0])])
+    gained = np.zeros(2 * len(picks), np.int64)
+    for direction, run in groupby(range(len(directions)), directions.__getitem__):
+        columns = list(run)
+        for start, square in zip(range(0, len(columns), 4), _squares(direction), strict=False):
+            block = picks[:, columns[start : start + 4]].T
+            gains = np.array([_TIE_LUCK[layout][block] for layout in square]).reshape(4, len(block), -1)
+            deals = _DEALS[:, : len(block)]
+            outcomes = gained + gains[deals, np.arange(len(block))].sum(1)
+            best = (outcomes**2).sum(1).argmin()
+            gained = outcomes[best]
+            yield from (square[row] for row in deals[best])

@@ -1,0 +1,53 @@
+"""Rules' scores on one subgroup, and the scores that luck alone would reach.
+
+Shares are whole parts per million, so that a comparison comes out the same on every machine.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lm_eval_idiomalign.data.rows import Item, by_direction, subgroup
+from lm_eval_idiomalign.shortcuts.overlap import Ints
+from lm_eval_idiomalign.shortcuts.rules import CHANCE, WHOLE
+
+MILLION = 10**6
+
+
+def by_subgroup(items: Sequence[Item]) -> dict[str, list[Item]]:
+    """Each subgroup's items, sorted by direction."""
+    groups: dict[str, list[Item]] = {}
+    for rows in by_direction(items).values():
+        groups.setdefault(subgroup(rows[0].target_lang), []).extend(rows)
+    return dict(sorted(groups.items()))
+
+
+class Tally:
+    """Takes arrays with a row a rule and a column an item, for items that are sorted by direction."""
+
+    def __init__(self, items: Sequence[Item]) -> None:
+        _, self._starts, self.directions, self.sizes = np.unique(
+            [item.direction for item in items], return_index=True, return_inverse=True, return_counts=True
+        )
+
+    def totals(self, values: NDArray[Any]) -> Ints:
+        """A row a rule and a column a direction."""
+        return np.add.reduceat(values, self._starts, axis=-1, dtype=np.int64)
+
+    def ceilings(self, variances: NDArray[np.int8], errors: int) -> Ints:
+        """Chance plus so many standard errors, laid out as `shares` are."""
+        totals = self.totals(variances) * MILLION
+        pooled = totals.sum(1) // self.sizes.sum() * MILLION // self.sizes.sum()
+        averaged = (totals // self.sizes * MILLION // self.sizes).sum(1) // len(self.sizes) ** 2
+        spreads = np.array([[math.isqrt(value) for value in row.tolist()] for row in (pooled, averaged)])
+        return (CHANCE * MILLION + errors * spreads) // WHOLE
+
+
+def shares(totals: Ints, sizes: Ints) -> Ints:
+    """Two rows: each rule's score over all items, and its mean over directions."""
+    pooled = totals.sum(1) * MILLION // sizes.sum()
+    averaged = (totals * MILLION // sizes).sum(1) // len(sizes)
+    return np.array([pooled, averaged]) // WHOLE

@@ -1,0 +1,149 @@
+"""What can be seen of an option without knowing what it means.
+
+Arrays have a row an item and a column an option. All is counted in integers, so no machine rounds differently.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import regex
+from numpy.typing import NDArray
+
+from lm_eval_idiomalign.data.rows import Item, subgroup
+from lm_eval_idiomalign.shortcuts.overlap import Ints, Overlap, characters, coded, pairs, words
+from lm_eval_idiomalign.text import simplified, traditional
+
+Bools = NDArray[np.bool_]
+
+_HAN = regex.compile(r"\p{Han}")
+_NOT_LETTERS = regex.compile(r"\W+")
+_PLACEHOLDER = (
+    r"\b(?:one's|oneself|some(?:one|body|thing)|jemand\w*|etwas|alguien|algo|alguém|quelqu\w+"
+    r"|ktoś|kogoś|komuś|coś|czegoś|joku|jonkun|jota[ik]\w+)\b|某|…|\.\.\."
+)
+_SEARCHES = {
+    name: regex.compile(pattern).search
+    for name, pattern in {
+        "starts in lower case": r"^\p{Ll}",
+        "starts in upper case": r"^\p{Lu}",
+        "has a capital after its first letter": r".\p{Lu}",
+        'starts with "to"': r"(?i)^to ",
+        "starts with an English article": r"(?i)^(?:an?|the) ",
+        "has an English article": r"(?i)\b(?:an?|the)\b",
+        "has punctuation": r"\p{P}",
+        "has punctuation other than an apostrophe": r"[^\P{P}'’]",
+        "ends in punctuation": r"(?r)\p{P}\s*$",
+        "has a comma": r"[,，、]",
+        "has a hyphen or dash": r"\p{Pd}",
+        "has an apostrophe": r"['’]",
+        "has a bracket or slash": r"[\p{Ps}/]",
+        "has a stray space": r"^\s|\s$|\s\s",
+        "is one word": r"^\S+$",
+        "is four characters long": r"^.{4}$",
+        "has a digit": r"\d",
+        "has a character outside ASCII": r"[^\x00-\x7f]",
+        "has a placeholder": f"(?i){_PLACEHOLDER}",
+        'has "one\'s"': r"(?i)\bone's",
+        'has "someone" or "something"': r"(?i)\bsome(?:one|body|thing)",
+        'has "you" or "your"': r"(?i)\byou(?:rs?|rself)?\b",
+        "has hiragana": r"\p{Hiragana}",
+        "has katakana": r"\p{Katakana}",
+    }.items()
+}
+
+
+class Measure(NamedTuple):
+    name: str
+    values: Ints
+
+
+def _table(values: Iterable[object], kind: type = np.int64) -> NDArray[Any]:
+    return np.fromiter(values, kind).reshape(-1, 4)
+
+
+def _is_uncommon(han: str) -> bool:
+    """Outside the 6,763 everyday Simplified characters, as those of Cantonese and Hokkien idioms are."""
+    return not han.encode("gb2312", "ignore")
+
+
+def frequencies(codes: Ints, kept: Bools) -> Ints:
+    """How often each of `codes` occurs in the kept items."""
+    return np.bincount(codes[kept].ravel(), minlength=codes.size)[codes]
+
+
+class Traits:
+    """The options of one set of items."""
+
+    def __init__(self, items: Sequence[Item]) -> None:
+        self._items = items
+        self._texts = [option for item in items for option in item.options]
+        self._lower = [text.lower() for text in self._texts]
+        self._letters = [_NOT_LETTERS.sub("", text) for text in self._lower]
+        self._words = [text.split() for text in self._lower]
+        self._characters = characters(self._letters)
+
+    def _holding(self, test: Callable[[str], bool]) -> Bools:
+        """Options with a Chinese character that passes `test`."""
+        codes, owners = self._characters
+        present = map(chr, np.flatnonzero(np.bincount(codes)))
+        passing = [ord(char) for char in present if _HAN.match(char) and test(char)]
+        return np.bincount(owners[np.isin(codes, passing)], minlength=len(self._texts)).reshape(-1, 4) > 0
+
+    @cached_property
+    def scripts(self) -> tuple[Bools, Bools]:
+        """Options with a Traditional character, and options with a Simplified one."""
+        return self._holding(lambda c: simplified(c) != c), self._holding(lambda c: traditional(c) != c)
+
+    def flags(self) -> Iterator[tuple[str, Bools]]:
+        for name, search in _SEARCHES.items():
+            yield name, _table(map(search, self._texts), bool)
+        yield "has a Traditional character", self.scripts[0]
+        yield "has a Simplified character", self.scripts[1]
+        yield "has an uncommon Chinese character", self._holding(_is_uncommon)
+
+    def lengths(self) -> Iterator[Measure]:
+        yield Measure("length in characters", _table(map(len, self._texts)))
+        yield Measure("length in letters", _table(map(len, self._letters)))
+        yield Measure("length in words", _table(map(len, self._words)))
+
+    def _pair_overlaps(self, unit: str, texts: Sequence[str]) -> Iterator[Measure]:
+        overlap = Overlap(pairs(texts), len(self._items))
+        yield Measure(f"count of {unit} found in another option", overlap.with_any())
+        yield Measure(f"sum of {unit} shared with each other option", overlap.with_each())
+        yield Measure(f"Jaccard likeness to the others in {unit}", overlap.jaccard())
+
+    def overlaps(self) -> Iterator[Measure]:
+        yield from self._pair_overlaps("character pairs", self._lower)
+        overlap = Overlap(words(self._words), len(self._items))
+        yield Measure("count of words found in another option", overlap.with_any())
+
+    @cached_property
+    def overlap_variants(self) -> list[Measure]:
+        """Other readings of a character pair, so that the selection does not fit just one."""
+        return [
+            *self._pair_overlaps("case-sensitive pairs", self._texts),
+            *self._pair_overlaps("letter pairs", self._letters),
+        ]
+
+    def in_direction(self) -> Ints:
+        """A number for each option, which it shares with its copies in the same direction."""
+        return self._within((item.direction for item in self._items), self._lower)
+
+    def others(self) -> Iterator[Measure]:
+        """Measures that no large part of the authors' items can be balanced on."""
+        lengths = _table(map(len, self._texts))
+        yield Measure("distance from the mean length", abs(4 * lengths - lengths.sum(1, keepdims=True)))
+        overlap = Overlap(self._characters, len(self._items))
+        yield Measure("count of letters found in another option", overlap.with_any())
+        everything = np.ones(len(self._items), bool)
+        codes = self._within((subgroup(item.target_lang) for item in self._items), self._lower)
+        yield Measure("frequency in its subgroup", frequencies(codes, everything))
+        first_words = (text.lstrip().partition(" ")[0] for text in self._lower)
+        codes = self._within((item.direction for item in self._items), first_words)
+        yield Measure("frequency of its first word in its direction", frequencies(codes, everything))
+
+    @staticmethod
+    def _within(groups: Iterable[str], texts: Iterable[str]) -> Ints:
+        return coded(zip((group for group in groups for _ in range(4)), texts, strict=True)).reshape(-1, 4)
