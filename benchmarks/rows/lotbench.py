@@ -87,6 +87,7 @@ def _items(count: int) -> ItemSet:
     folder = scratch() / f"lotbench-{count}"
     folder.mkdir(exist_ok=True)
     fields = ("caption", "response", "answer", "explanation", "clues", "chain")
+    writers: dict[str, Any] = dict.fromkeys(fields, "model")
     items = [
         LotItem(
             id=str(n),
@@ -96,7 +97,7 @@ def _items(count: int) -> ItemSet:
             explanation="They jump about and wake him.",
             chain="They croak -> he wakes",
             clues=("It makes a noise.",),
-            written_by=WrittenBy(**dict.fromkeys(fields, "model")),
+            written_by=WrittenBy(**writers),
         )
         for n in range(count)
     ]
@@ -133,7 +134,7 @@ def _one_at_a_time(count: int) -> Callable[[], Outcome]:
     server, session, items = _Server(), requests.Session(), _items(count)
 
     def chat(model: str, prompt: str, seed: int = SEED) -> str:
-        body = {"model": model, "seed": seed, "messages": [{"role": "user", "content": prompt}]}
+        body: Any = {"model": model, "seed": seed, "messages": [{"role": "user", "content": prompt}]}
         return str(session.post(server.url, json=body).json()["choices"][0]["message"]["content"])
 
     match = Match(items, RULES, Decider("judge", lambda qs: [chat("judge", q.text) for q in qs]), False)

@@ -39,7 +39,7 @@ def score_triple(triple: Triple, verdict: str) -> dict[str, float | None]:
     """None where a metric does not apply to the triple."""
     if verdict not in CONDITIONS:
         raise IdiomAlignError(f"triple {triple.id!r}: {verdict[:80]!r} is not one of {', '.join(CONDITIONS)}")
-    idea, function = CONDITIONS[verdict]  # type: ignore[index]
+    idea, function = CONDITIONS[verdict]
     accepted = idea and function
     near_miss = {triple.same_idea, triple.same_function} == {True, False}
     return {

@@ -11,6 +11,7 @@ from lm_eval_idiomalign.lotbench.rules import caveat
 from lm_eval_idiomalign.lotbench.scoring import check_transcript, summarise
 from lm_eval_idiomalign.lotbench.transcripts import Transcript, decode
 from lm_eval_idiomalign.signature import format_signature
+from lm_eval_idiomalign.text import digest
 
 MAX_LINE_BYTES = 256 * 2**20
 _IN_FOLDERS = ("samples_lotbench_[0-9]*.jsonl", "samples_lotbench_text_*.jsonl", "transcripts*.jsonl")
@@ -54,12 +55,12 @@ def read_runs(paths: Sequence[Path]) -> list[Run]:
     """The checked transcripts in these files and folders. Runs and settings are never pooled."""
     found = []
     for path in dict.fromkeys(file for given in paths for file in _files(given)):
-        groups: dict[tuple[str, str], dict[str, Transcript]] = {}
+        groups: dict[str, dict[str, Transcript]] = {}
         for number, line in _lines(path):
             try:
                 transcript = _transcript(line)
                 check_transcript(transcript)
-                group = groups.setdefault((transcript.player, format_signature(transcript.signature)), {})
+                group = groups.setdefault(digest([transcript.player, transcript.signature]), {})
                 if group.setdefault(transcript.item.id, transcript) is not transcript:
                     raise IdiomAlignError(f"item {transcript.item.id!r} is there twice")
             except IdiomAlignError as error:
