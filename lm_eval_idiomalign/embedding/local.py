@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from lm_eval_idiomalign.embedding.embedder import Embedder, Vectors
+from lm_eval_idiomalign.embedding.onednn import use_onednn
 from lm_eval_idiomalign.errors import IdiomAlignError, require
 from lm_eval_idiomalign.text import digest
 
@@ -56,7 +57,8 @@ def _open(source: str, name: str, version: str, **options: str) -> Embedder:
 
     try:
         model = SentenceTransformer(source, device=os.environ.get(DEVICE_VARIABLE) or None, **options)
-        return Embedder(name, version, partial(_encode, model.eval()))
+        use_onednn(model)
+        return Embedder(name, version, partial(_encode, model))
     except Exception as error:  # The libraries share no error type.
         raise _unusable(source, error) from error
 

@@ -1,0 +1,25 @@
+"""Float32 linear layers through oneDNN, which torch ships but does not use for them.
+
+Its default, MKL, runs at half the speed on AMD processors, and these layers are most of an embedder's work.
+"""
+
+from functools import partial
+from typing import Any
+
+
+def use_onednn(model: Any) -> None:
+    """For inference only. A build or processor without the operator keeps torch's own path."""
+    import torch
+
+    on_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    if not (
+        on_x86 and torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    ):
+        return
+    for layer in model.modules():
+        if type(layer) is torch.nn.Linear and layer.weight.dtype == torch.float32 and layer.weight.is_cpu:
+            layer.forward = partial(_linear, torch.ops.mkldnn._linear_pointwise.default, layer)
+
+
+def _linear(operator: Any, layer: Any, inputs: Any) -> Any:
+    return operator(inputs.contiguous(), layer.weight, layer.bias, "none", [], "")
