@@ -16,6 +16,10 @@ concurrency:
   group: leaderboard-${{ github.ref }}
   cancel-in-progress: ${{ github.event_name == 'pull_request' }}
 
+env:
+  # Named, so that a failed download stops the job instead of leaving cosines unchecked.
+  IDIOMALIGN_EMBEDDER: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+
 defaults:
   run:
     shell: bash

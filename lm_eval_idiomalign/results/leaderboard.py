@@ -77,7 +77,7 @@ def _board(group: Sequence[Contender], sources: Sources) -> Board:
     first = group[0][1]
     task, signature = first.task, first.reference.signature
     directions = {direction for leaf in first.leaves.values() for direction in leaf.directions}
-    keeps = {ALL: everything}
+    keeps: dict[str, Keep] = {ALL: everything}
     for source, target in directions:
         if source:
             keeps[f"From {language_name(source)}"] = views.out_of(source)

@@ -70,7 +70,9 @@ def public_name(name: str, *, loaded_here: bool = False) -> str:
 
 def redactor(arguments: Mapping[str, Any]) -> Callable[[str], str]:
     """Removes the keys, addresses and paths of this machine and run, which a server's error can quote."""
-    keys = (value.strip() for name, value in os.environ.items() if _KEY_VARIABLE.search(name))
+    values = (value.strip() for name, value in os.environ.items() if _KEY_VARIABLE.search(name))
+    # A local server's key is often a word such as "whatever", which a reply may hold for its own sake.
+    keys = (value for value in values if not (value.isalpha() and len(value) < 16))
     private = {text for text in (*keys, *_private(arguments), f"{Path.home()}{os.sep}") if len(text) >= 8}
     pattern = re.compile("|".join(map(re.escape, sorted(private, key=len, reverse=True))) or "(?!)")
     return lambda text: pattern.sub(REMOVED, text)

@@ -7,6 +7,7 @@ from itertools import combinations
 from pathlib import Path
 
 import msgspec
+from tqdm import tqdm
 
 from lm_eval_idiomalign.attention.summary import FORMAT_VERSION, SUMMARY, Summary
 from lm_eval_idiomalign.errors import IdiomAlignError
@@ -36,13 +37,14 @@ def build_report(paths: Sequence[Path]) -> list[Section]:
     if not outcomes and not analyses:
         raise IdiomAlignError(" ".join(skipped))
     _label(outcomes)
-    for outcome in outcomes:
+    for outcome in tqdm(outcomes, desc="Reading runs", delay=2, leave=False, disable=None):
         outcome.load()
 
     alike: dict[tuple[str, str], list[Outcome]] = {}
     for outcome in sorted(outcomes, key=lambda each: list(TASKS).index(each.task.name)):
         alike.setdefault((outcome.task.name, format_signature(outcome.measure)), []).append(outcome)
-    sections = [_section(group, outcomes) for group in alike.values()] + list(analyses.values())
+    groups = tqdm(alike.values(), desc="Baselines and tests", leave=False, disable=None)
+    sections = [_section(group, outcomes) for group in groups] + list(analyses.values())
     return sections + ([Section("Runs", [_runs(outcomes)], warnings=skipped)] if outcomes else [])
 
 
@@ -107,8 +109,8 @@ def _section(group: Sequence[Outcome], everyone: Sequence[Outcome]) -> Section:
         warnings.append(f"Cannot be compared here, having no run of this task: {', '.join(absent)}.")
     main, *rest = task.blocks(group, everyone)
     compared = _comparisons([outcome for outcome in group if outcome.scored], warnings)
-    facts = "; ".join(f"{key} {first.signature[key]}" for key in task.facts if key in first.signature)
-    return Section(task.name, [main, *compared, *rest], f"{task.about} ({facts})", warnings)
+    facts = ", ".join(f"{key} {first.signature[key]}" for key in task.facts if key in first.signature)
+    return Section(task.name, [main, *compared, *rest], f"{task.about} Signature: {facts}.", warnings)
 
 
 def _differing(first: Outcome, second: Outcome, keys: set[str]) -> str:

@@ -1,8 +1,9 @@
 """The data and embedders that the person who verifies has chosen. A submission can add none."""
 
+import logging
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from lm_eval_idiomalign.embedding import DEFAULT_MODEL, DEFAULT_REVISION, Embedder, load_embedder
 from lm_eval_idiomalign.errors import IdiomAlignError
@@ -30,7 +31,12 @@ class Sources:
             embedder = load_embedder(spec)
             if (embedder.name, embedder.revision) == (name, revision):
                 return embedder
-        if (name, revision) == (DEFAULT_MODEL, DEFAULT_REVISION):
-            with suppress(IdiomAlignError):
-                return load_embedder(None)
-        return None
+        return self._default_embedder if (name, revision) == (DEFAULT_MODEL, DEFAULT_REVISION) else None
+
+    @cached_property
+    def _default_embedder(self) -> Embedder | None:
+        try:
+            return load_embedder(None)
+        except IdiomAlignError as error:
+            logging.getLogger(__name__).warning("Cosines will not be embedded again. %s", error)
+            return None

@@ -106,7 +106,8 @@ def _pack(outcome: Outcome, folder: Path, sources: Sources) -> Entry:
     if not run.is_local and lost > MAX_LOST * replies:
         raise IdiomAlignError(
             f"{lost} of {replies} replies are empty, which means server faults; "
-            f"at most {MAX_LOST:.0%} may be. Run it again. With --use_cache, only the lost replies are asked for."
+            f"at most {MAX_LOST:.0%} may be. Run it again: "
+            "with --use_cache, only the lost replies are asked for."
         )
 
     settings = privacy.public_settings({**run.raw.config, **run.model_args, **metadata, **outcome.decoding})

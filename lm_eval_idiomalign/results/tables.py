@@ -70,7 +70,7 @@ def figure(found: Interval | None, metric: str, *, difference: bool = False, bar
     signed = difference or "gain" in metric
     scale = 1 if metric in _UNSCALED else 100
     bounds = None
-    if not bare and (margin := found.margin) is not None:
+    if not bare and (margin := found.margin) and margin > 1e-12:
         low, high = found.mean - margin, found.mean + margin
         if not signed and found.mean >= 0:
             low, high = max(low, 0), high if metric == "rounds" else min(high, 1)

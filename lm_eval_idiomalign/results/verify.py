@@ -95,6 +95,8 @@ def find_reference(task: Task, claimed: Signature, sources: Sources) -> Referenc
             f"it was scored on a different dataset: its hash is {claimed.get(task.hash_key)}, and the data "
             f"here has {' or '.join(hashes)}. Name the dataset with {task.data_option}."
         )
+    if not any(reference.rows.values()):
+        raise IdiomAlignError("its dataset has no items for this task")
     for key in sorted({*claimed, *reference.signature} - {*RUN_FIELDS}):
         if (found := claimed.get(key)) != (due := reference.signature.get(key)):
             change = "the prompt was changed: " * (key == "prompt")
@@ -118,7 +120,9 @@ def rescore(folder: Path, task: Task, entry: Entry, sources: Sources) -> Rescore
     examples = example_count(task, entry.signature)
     leaves = {}
     thought = replies = 0
-    for leaf, rows in tqdm(reference.rows.items(), desc=f"Verifying {task.name}", delay=3, leave=False):
+    for leaf, rows in tqdm(
+        reference.rows.items(), desc=f"Verifying {task.name}", delay=3, leave=False, disable=None
+    ):
         with within(leaf if leaf != task.name else files.EVIDENCE):
             evidence = in_order(rows, files.read_evidence(folder, leaf, task.evidence))
             scores = task.score(rows, evidence, reference.signature)
@@ -133,6 +137,8 @@ def rescore(folder: Path, task: Task, entry: Entry, sources: Sources) -> Rescore
         part = {leaf: leaves[leaf] for leaf in members}
         found = {metric: interval(part, metric, by_items=task.by_items) for metric in task.metrics}
         totals[name] = {metric: Score(each.mean, each.stderr) for metric, each in found.items() if each}
+    for scored in leaves.values():  # A leaderboard holds every submission's at once.
+        scored.values = {metric: scored.values[metric] for metric in task.shown}
     unchecked = task.unchecked(reference.signature, sources)
     return Rescored(task, reference, examples, leaves, totals, thought / max(replies, 1), unchecked)
 

@@ -1,7 +1,7 @@
 """The parts of a report that several protocols share."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import math
+from collections.abc import Mapping, Sequence
 
 from lm_eval_idiomalign.languages import language_name
 from lm_eval_idiomalign.results.outcomes import Outcome
@@ -58,22 +58,38 @@ def metric_table(outcomes: Sequence[Outcome]) -> Table:
     )
 
 
-def heat_map(outcome: Outcome, metric: str, title: str) -> list[Block]:
-    directions = {direction for direction in outcome.directions if all(direction)}
-    if not directions:
-        return []
-    sources, columns = (sorted(set(side), key=language_name) for side in zip(*directions, strict=True))
+def heat_maps(outcomes: Sequence[Outcome], titles: Mapping[str, str]) -> dict[Outcome, list[Table]]:
+    """Each run's maps of the metrics in `titles`, all on one scale."""
+    cells = {
+        (outcome, metric, direction): found.mean * 100
+        for outcome in outcomes
+        for metric in titles
+        for direction in filter(all, outcome.directions)
+        if (found := outcome.over(metric, _exactly(direction)))
+    }
+    low, high = min(cells.values(), default=0), max(cells.values(), default=0)
+    # A narrower scale would paint noise as contrast.
+    low, high = math.floor(low / 10) * 10, max(math.ceil(high / 10) * 10, math.floor(low / 10) * 10 + 20)
 
-    def cell(direction: tuple[str, str]) -> Cell:
-        found = outcome.over(metric, lambda *other: other == direction) if direction in directions else None
-        shown = figure(found, metric, bare=True)
-        return (
-            replace(shown, shade=min(9, max(0, int(shown.value // 10)))) if isinstance(shown, Number) else ""
+    def cell(value: float | None) -> Cell:
+        return "" if value is None else Number(value, shade=min(9, int((value - low) / (high - low) * 10)))
+
+    def table(outcome: Outcome, metric: str) -> Table:
+        sources, columns = (
+            sorted(set(side), key=language_name) for side in zip(*outcome.directions, strict=True)
         )
+        rows: list[list[Cell]] = [
+            [language_name(source), *(cell(cells.get((outcome, metric, (source, into)))) for into in columns)]
+            for source in sources
+        ]
+        note = f"From the row's language into the column's. Shades run from {low} to {min(high, 100)}."
+        return Table(f"{titles[metric]}: {outcome.label}", ["From", *columns], rows, note, heat=True)
 
-    rows: list[list[Cell]] = [[language_name(s), *(cell((s, t)) for t in columns)] for s in sources]
-    note = "Rows are source languages, columns targets. The shade steps every 10 points from 0 to 100."
-    return [Table(f"{title}: {outcome.label}", ["From / into", *columns], rows, note, heat=True)]
+    return {o: [table(o, metric) for metric in titles if all(map(all, o.directions))] for o in outcomes}
+
+
+def _exactly(direction: tuple[str, str]) -> Keep:
+    return lambda *other: other == direction
 
 
 def listing(

@@ -127,9 +127,7 @@ class Generation(IdiomTask):
 
         def play(pairs: Sequence[Pair], replies: Sequence[str]) -> Scored:
             answered = zip(pairs, replies, measure(embedder, pairs, replies), strict=True)
-            scores = [
-                self._joined(pair, [metrics.score_reply(pair, *given)] * 2) for pair, *given in answered
-            ]  # type: ignore[arg-type]
+            scores = [self._joined(given[0], [metrics.score_reply(*given)] * 2) for given in answered]
             return Scored.of([self.place(pair) for pair in pairs], scores, self.shown)
 
         idioms: dict[str, list[str]] = {}
@@ -153,10 +151,9 @@ class Generation(IdiomTask):
 
     def blocks(self, outcomes: Sequence[Outcome], everyone: Sequence[Outcome]) -> list[Block]:
         blocks: list[Block] = [views.score_table(outcomes)]
-        for outcome in outcomes:
-            blocks += [_gain(outcome)] if self.paired else []
-            for metric in self.shown[: len(self.conditions)]:
-                blocks += views.heat_map(outcome, metric, f"{metric} by direction")
+        titles = {metric: f"{metric} by direction" for metric in self.shown[: len(self.conditions)]}
+        for outcome, maps in views.heat_maps(outcomes, titles).items():
+            blocks += [_gain(outcome), *maps] if self.paired else maps
         blocks.append(views.metric_table(outcomes))
         signature = outcomes[0].signature
         if (signature.get("data"), signature.get("embedder")) == (
@@ -188,9 +185,8 @@ def _gain(outcome: Outcome) -> Table:
     for name, keep in parts.items():
         found = {metric: outcome.over(metric, keep) for metric in _GAIN}
         without, given, gain, unleaked = (figure(each, metric) for metric, each in found.items())
-        rows.append(
-            [name, without, given, gain, p_value(found["sim_gain"] and found["sim_gain"].p), unleaked]
-        )  # type: ignore[arg-type]
+        p = found["sim_gain"].p if found["sim_gain"] else None
+        rows.append([name, without, given, gain, p_value(p), unleaked])
     columns = ["Into", "sim without", "sim with", "Gain", "p", "Gain, unleaked"]
     note = "Paired by item. “Unleaked” leaves out the pairs whose gloss contains the answer."
     return Table(f"What the gloss adds: {outcome.label}", columns, rows, note)

@@ -117,8 +117,8 @@ class Choice(IdiomTask):
 
     def blocks(self, outcomes: Sequence[Outcome], everyone: Sequence[Outcome]) -> list[Block]:
         blocks: list[Block] = [self._accuracy(outcomes, everyone)]
-        for outcome in outcomes:
-            blocks += [*views.heat_map(outcome, "acc", "Accuracy by direction"), *_error_types(outcome)]
+        for outcome, maps in views.heat_maps(outcomes, {"acc": "Accuracy by direction"}).items():
+            blocks += [*maps, *_error_types(outcome)]
         blocks.append(views.metric_table(outcomes))
         if self.family.name == "gidiomalign_mcq" and outcomes[0].signature.get("data") == "release":
             blocks.append(paper.multiple_choice())
@@ -168,8 +168,9 @@ class Choice(IdiomTask):
         return table
 
     def _controls(self, other: Outcome, outcomes: Sequence[Outcome]) -> bool:
-        same_model = any((o.run.model, o.measure) == (other.run.model, other.measure) for o in outcomes)
-        return same_model and other.task.name == f"{self.name.removesuffix('_ll')}_blind"
+        same_data = other.signature.get("data_hash") == outcomes[0].signature.get("data_hash")
+        same_model = other.run.model in {outcome.run.model for outcome in outcomes}
+        return same_data and same_model and other.task.name == f"{self.name.removesuffix('_ll')}_blind"
 
 
 def _ids(outcome: Outcome) -> frozenset[str]:
@@ -182,9 +183,7 @@ def _within(name: str) -> Keep:
 
 def _error_types(outcome: Outcome) -> list[Block]:
     table = Table(f"Errors by target language: {outcome.label}", ["Into", *_OUTCOMES.values()], [], half=True)
-    table.note = (
-        "The option chosen instead: LT, literal translation; LC, lexical cue; CA, contextual association."
-    )
+    table.note = "LT: literal translation. LC: lexical cue. CA: contextual association."
     for target in views.targets(outcome):
         found = {metric: outcome.over(metric, views.into(target)) for metric in _OUTCOMES}
         table.rows.append([language_name(target), *(figure(each, m, bare=True) for m, each in found.items())])

@@ -33,8 +33,7 @@ class Recognition(Task):
         for items in map(open_items, sources.specs("lotbench_data")):
             askable = any(item.weaker for item in items.items)
             questions = choice.choice_questions(items) if askable else []
-            if questions or items.digest != claimed.get("data"):
-                yield Reference({self.name: questions}, choice.choice_signature(items))
+            yield Reference({self.name: questions}, choice.choice_signature(items))
 
     def row(self, doc: Mapping[str, Any]) -> ChoiceQuestion:
         return msgspec.convert(doc, ChoiceQuestion)

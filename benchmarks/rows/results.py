@@ -1,0 +1,55 @@
+"""`report`, `submit`, `verify` and `leaderboard` on complete runs of `gidiomalign_mcq_ll`.
+
+The run is the harness's own, by `--model dummy` on IDIOMALIGN_DATA. The scale is the number of runs in
+the report and of submissions verified and ranked; each is a copy of that run. There is no baseline.
+"""
+
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from benchmarks.measure import Row, scratch
+
+
+def _write_inputs(folder: Path) -> None:
+    from lm_eval import simple_evaluate
+    from lm_eval.loggers import EvaluationTracker
+
+    from lm_eval_idiomalign.results.sources import Sources
+    from lm_eval_idiomalign.results.submit import submit
+
+    tracker = EvaluationTracker(output_path=str(folder / "run"))
+    results = simple_evaluate("dummy", tasks=["gidiomalign_mcq_ll"], evaluation_tracker=tracker)
+    samples = results.pop("samples")
+    tracker.save_results_aggregated(results, samples)
+    for task, own in samples.items():
+        tracker.save_results_samples(task, own)
+    submit(folder / "run", folder / "submission", Sources())
+
+
+def _command(name: str, inputs: list[Path]) -> Callable[[], None]:
+    from lm_eval_idiomalign.cli.main import app
+
+    out = [] if name == "verify" else ["--out", str(Path(tempfile.mkdtemp(dir=scratch()), "out.html"))]
+    return lambda: app([name, *map(str, inputs), *out], standalone_mode=False)
+
+
+def rows(scale: int) -> Iterator[Row]:
+    folder = scratch() / "results"
+    if not folder.exists():
+        _write_inputs(folder)
+    copies = {kind: [folder / f"{kind}-{n}" for n in range(scale)] for kind in ("run", "submission")}
+    for kind, paths in copies.items():
+        for path in paths:
+            if not path.exists():
+                shutil.copytree(folder / kind, path)
+    inputs = {
+        "report": copies["run"],
+        "submit": [folder / "run"],
+        "verify": copies["submission"],
+        "leaderboard": copies["submission"],
+    }
+    for name, paths in inputs.items():
+        yield Row(f"`idiomalign {name}`", ours=partial(_command, name, paths))

@@ -1,0 +1,156 @@
+import csv
+import json
+
+import pytest
+
+from lm_eval_idiomalign.results.report import build_report
+from lm_eval_idiomalign.results.tables import to_markdown
+from tests.results.making import (
+    DEMO,
+    chooser,
+    copy,
+    edit_lines,
+    embeddings,
+    idiomalign,
+    refusal,
+    save,
+    writer,
+)
+from tests.support.players import picks
+
+MCQ = "gidiomalign_mcq"
+
+
+def block(section, title):
+    return next(each for each in section.blocks if each.title.startswith(title))
+
+
+def rows(section, title):
+    table = block(section, title)
+    return {row[0]: dict(zip(table.columns, row, strict=True)) for row in table.rows}
+
+
+def test_the_figures_are_the_harnesss(world):
+    results = json.loads(world.runs["weak"].read_bytes())["results"]
+    section = build_report([world.runs["weak"]])[0]
+    table = rows(section, "Accuracy, beside")
+    assert list(table) == ["org/weak", "Chance", "Best blind rule", "Options-only classifier"]
+    for column, group in (("All", MCQ), ("Into Chinese", f"{MCQ}_zh_target")):
+        assert table["org/weak"][column].value == pytest.approx(results[group]["acc,none"] * 100)
+    heat = rows(section, "Accuracy by direction")
+    assert heat["Chinese"]["en"].value == pytest.approx(results[f"{MCQ}_zh_en"]["acc,none"] * 100)
+    assert heat["Chinese"]["de"] == ""
+    errors = rows(section, "Errors by target")["English"]
+    assert errors["LT"].value == pytest.approx(results[f"{MCQ}_en_target"]["lt_rate,none"] * 100)
+    assert len(block(section, "Wrong answers").rows) == round(320 * (1 - results[MCQ]["acc,none"]))
+
+
+def test_a_run_without_samples_reports_what_it_has(world, tmp_path):
+    bare = save(tmp_path, chooser("org/weak", 0.3), MCQ, log_samples=False, apply_chat_template=True)
+    section, full = build_report([bare])[0], build_report([world.runs["weak"]])[0]
+    assert "--log_samples" in section.warnings[-1]
+    for title in ("Accuracy by direction", "Errors by target"):
+        assert to_markdown(block(section, title)) == to_markdown(block(full, title))
+    found, due = (rows(each, "Accuracy, beside")["org/weak"]["All"] for each in (section, full))
+    assert found.bounds == pytest.approx(due.bounds, abs=0.05)
+    assert "Paired differences" not in [
+        each.title for each in build_report([bare, world.runs["strong"]])[0].blocks
+    ]
+
+
+@pytest.mark.parametrize("name", ["gen", "game", "recognition"])
+def test_every_protocol_reports_without_samples(world, tmp_path, name):
+    (tmp_path / "results.json").write_bytes(world.runs[name].read_bytes())
+    found, due = (
+        block(build_report([path])[0], "Scores").rows[0][2] for path in (tmp_path, world.runs[name])
+    )
+    assert found.value == pytest.approx(due.value)
+
+
+def test_runs_are_compared_in_pairs(world):
+    section = build_report([world.runs[name] for name in ("strong", "twin", "weak")])[0]
+    table = block(section, "Paired differences")
+    pairs = {(row[0], row[1]): dict(zip(table.columns, row, strict=True)) for row in table.rows}
+    assert pairs["org/strong", "org/twin"]["p"].value > 0.05
+    far = pairs["org/strong", "org/weak"]
+    assert far["p"].point == "< 0.001"
+    assert 40 < far["A − B"].bounds[0] < 50 < far["A − B"].bounds[1] < 60
+    assert far["Settings that differ"] == "chat is no against yes"
+
+
+def test_a_sample_is_compared_on_the_shared_items_and_gets_its_own_baselines(world, tmp_path):
+    limited = save(tmp_path, chooser("org/strong", 0.8), MCQ, limit=5)
+    section = build_report([world.runs["strong"], limited])[0]
+    assert "org/strong (2) scored a sample: 80 of 320 items." in section.warnings
+    (row,) = block(section, "Paired differences").rows
+    assert (row[3].value, row[4].value) == (80, 0)
+    assert [row[0] for row in block(section, "Accuracy, beside").rows].count("Best blind rule") == 2
+
+
+def test_it_says_when_runs_cannot_be_compared(world, tmp_path, serve):
+    metadata = DEMO | {"idiomalign_embedder": f"{serve(embeddings).url}/v1#other"}
+    other = save(tmp_path / "gen", writer("org/other"), "gidiomalign_demo_gen", metadata, limit=5)
+    first, second, _ = build_report([world.runs["gen"], other])
+    assert (
+        "org/other cannot be compared with the runs in this section: embedder is letters against other"
+        in first.warnings[-1]
+    )
+    assert "Paired differences" not in [each.title for each in first.blocks + second.blocks]
+    apart = [save(tmp_path / d, picks("lt", d), f"{MCQ}_{d}") for d in ("zh_en", "en_zh")]
+    assert "they share no item" in build_report(apart)[0].warnings[-1]
+    assert (
+        "no run of this task: org/player"
+        in build_report([world.runs["weak"], world.runs["game"]])[0].warnings[-1]
+    )
+
+
+def test_a_models_own_blind_control_stands_beside_its_score(tmp_path):
+    section = build_report([save(tmp_path, picks("lt"), [MCQ, f"{MCQ}_blind"], limit=2)])[0]
+    assert rows(section, "Accuracy, beside")["lt, source withheld"]["All"].value == 0
+
+
+def test_the_gloss_gain_has_its_paired_interval(world):
+    results = json.loads(world.runs["gen"].read_bytes())["results"]["gidiomalign_demo_gen"]
+    gain = rows(build_report([world.runs["gen"]])[0], "What the gloss adds")["All"]["Gain"]
+    mean, stderr = results["sim_gain,none"] * 100, results["sim_gain_stderr,none"] * 100
+    assert gain.bounds == pytest.approx((mean - 1.97 * stderr, mean + 1.97 * stderr), abs=0.02)
+
+
+def test_the_solved_by_round_curve(world):
+    curve = block(build_report([world.runs["game"]])[0], "Solved by round").lines["org/player"]
+    assert curve == [0.25, 0.25, 0.5, 0.5, 0.5, *[0.75] * 10]
+
+
+def test_the_script_leak_shows_on_the_release(release, tmp_path):
+    path = save(tmp_path, picks("lt"), f"{MCQ}_en_zh", {"idiomalign_data": str(release)}, limit=300)
+    section = build_report([path])[0]
+    assert rows(section, "Accuracy, beside")["Best blind rule"]["Into Chinese"].value > 85
+    assert rows(section, "Multiple choice: reported")["Gemini-2.5-Pro"]["All"].value == 65.13
+
+
+def test_tables_are_written_in_three_formats(world, tmp_path):
+    idiomalign("report", world.runs["game"], "--out", tmp_path / "r.html", "--tables", tmp_path / "tables")
+    assert {path.suffix for path in (tmp_path / "tables").glob("lotbench-text-scores.*")} == {
+        ".md",
+        ".tex",
+        ".csv",
+    }
+    with (tmp_path / "tables" / "lotbench-text-transcripts.csv").open(encoding="utf-8-sig") as file:
+        assert len(list(csv.DictReader(file))) == 2 * (1 + 3 + 6 + 15)
+
+
+def test_bad_input_is_named(world, tmp_path):
+    out = ("--out", tmp_path / "r.html")
+    assert "does not exist" in refusal("report", tmp_path / "nowhere", *out)
+    assert "holds no results" in refusal("report", tmp_path, *out)
+    folder = copy(world.runs["weak"].parent, tmp_path / "run")
+    assert "is not a web page" in refusal("report", folder, "--out", folder / world.runs["weak"].name)
+    (samples,) = folder.glob(f"samples_{MCQ}_zh_en_*")
+    assert "is not a results file" in refusal("report", samples, *out)
+    edit_lines(samples, lambda lines: [line.update(acc=1.0) for line in lines])
+    assert "does not give the acc" in refusal("report", folder, *out)
+    edit_lines(samples, lambda lines: lines.pop())
+    assert "holds 19 samples, but the run scored 20" in refusal("report", folder, *out)
+    samples.write_bytes(samples.read_bytes()[:-50])
+    assert "line 19, is not a sample" in refusal("report", folder, *out)
+    assert not (tmp_path / "r.html").exists()

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from lm_eval_idiomalign.results.scored import Place, Scored, differences, holm, interval, only, shared_ranks
+
+
+def leaves(values, clusters=None, name="leaf"):
+    places = [Place(f"{name}{n}", str(cluster)) for n, cluster in enumerate(clusters or range(len(values)))]
+    return {name: Scored(places, {"x": list(values)})}
+
+
+def paired(first, second):
+    return interval(differences(first, second, "x"), "x")
+
+
+def test_with_independent_items_it_is_the_paired_t_test():
+    a, b = np.random.default_rng(0).random((2, 30))
+    found, due = paired(leaves(a), leaves(b)), stats.ttest_rel(a, b)
+    assert found.p == pytest.approx(due.pvalue)
+    assert (found.mean - found.margin, found.mean + found.margin) == pytest.approx(due.confidence_interval())
+
+
+def test_a_pairs_reverse_adds_no_certainty():
+    a, b = np.random.default_rng(1).random((2, 30))
+    both = [leaves(values) | leaves(values, name="reverse") for values in (a, b)]
+    assert paired(*both) == pytest.approx(paired(leaves(a), leaves(b)))
+
+
+def test_one_in_twenty_true_ties_is_called_a_difference():
+    rng = np.random.default_rng(2)
+
+    def run():
+        knows = rng.random(60) < 0.5
+        return leaves(knows * 1.0) | leaves((knows ^ (rng.random(60) < 0.1)) * 1.0, name="reverse")
+
+    assert 0.03 < np.mean([paired(run(), run()).p < 0.05 for _ in range(800)]) < 0.07
+
+
+def test_items_are_paired_by_id_and_only_where_both_have_a_value():
+    first, second = leaves([1, 2, None, 4]), leaves([0, 1, 5])
+    second["leaf"] = Scored(second["leaf"].places[::-1], {"x": [5, 1, 0]})
+    assert differences(first, second, "x")["leaf"].values == {"x": [1, 1]}
+
+
+def test_a_constant_difference_on_few_items_is_not_significant():
+    assert paired(leaves([1, 1, 1]), leaves([0, 0, 0])).p == 0.25
+    assert paired(leaves([1, 0]), leaves([1, 0])).p == 1
+    assert paired(leaves([1]), leaves([0])).p is None
+
+
+def test_holm():
+    assert holm([0.04, None, 0.01, 0.03]) == pytest.approx([0.06, None, 0.03, 0.06])
+
+
+def test_directions_are_chosen_within_a_leaf():
+    places = [Place("1", "1", "zh", "en"), Place("2", "2", "en", "zh")]
+    assert only({"all": Scored(places, {"x": [1, 0]})}, lambda _, to: to == "zh")["all"].values == {"x": [0]}
+
+
+def test_a_small_steady_lead_outranks_although_the_intervals_overlap():
+    base = np.random.default_rng(3).random((3, 200))
+    runs = [leaves(base[0]), leaves(base[0] + 0.02 * base[1]), leaves(base[0][::-1]), leaves(base[2] - 1)]
+    assert shared_ranks(runs, "x") == [2, 1, 1, 4]
+
+
+@given(st.lists(st.lists(st.sampled_from([0.0, 1.0]), min_size=12, max_size=12), min_size=1, max_size=5))
+def test_a_rank_counts_the_runs_that_are_significantly_better(table):
+    runs = [leaves(values) for values in table]
+    gaps = [[paired(other, run) for other in runs] for run in runs]
+    assert shared_ranks(runs, "x") == [1 + sum(gap.mean > 0 and gap.p < 0.05 for gap in row) for row in gaps]
