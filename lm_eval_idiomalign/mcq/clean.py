@@ -7,13 +7,12 @@ from fractions import Fraction
 from msgspec.structs import replace
 
 from lm_eval_idiomalign.data.rows import OPTION_TYPES, Item, by_direction
-from lm_eval_idiomalign.mcq.prompt import render_prompt
-from lm_eval_idiomalign.shortcuts.flaws import ITEM_FLAWS
+from lm_eval_idiomalign.shortcuts.flaws import ITEM_FLAWS, question
 from lm_eval_idiomalign.shortcuts.form import normalised
-from lm_eval_idiomalign.shortcuts.positions import Layout, fair_layouts
-from lm_eval_idiomalign.shortcuts.selection import select
+from lm_eval_idiomalign.shortcuts.positions import arranged, fair_layouts
+from lm_eval_idiomalign.shortcuts.selection import selection
 from lm_eval_idiomalign.shortcuts.tally import by_subgroup
-from lm_eval_idiomalign.text import digest, fold, repaired
+from lm_eval_idiomalign.text import digest, repaired
 
 KEEP_AT_LEAST = Fraction(7, 10)
 """Selection stops at this share of a subgroup's items, even if a shortcut remains."""
@@ -32,8 +31,8 @@ def _clean_subgroup(items: Sequence[Item]) -> Iterator[Item]:
     )
     sound = list(_distinct(item for item in shuffled if not any(flaw(item) for flaw in ITEM_FLAWS)))
     if sound:
-        kept, close_calls = select(sound, at_least=math.ceil(KEEP_AT_LEAST * len(items)))
-        yield from map(_laid_out, kept, fair_layouts([item.direction for item in kept], close_calls))
+        kept, close_calls = selection(sound, at_least=math.ceil(KEEP_AT_LEAST * len(items)))
+        yield from map(arranged, kept, fair_layouts([item.direction for item in kept], close_calls))
 
 
 def _normalised(item: Item) -> Item:
@@ -48,15 +47,6 @@ def _distinct(items: Iterable[Item]) -> Iterator[Item]:
     """One item to a source idiom in each direction."""
     seen = set()
     for item in items:
-        question = (item.direction, fold(item.source_idiom, item.source_lang))
-        if question not in seen:
-            seen.add(question)
+        if question(item) not in seen:
+            seen.add(question(item))
             yield item
-
-
-def _laid_out(item: Item, layout: Layout) -> Item:
-    options = tuple(item.options[OPTION_TYPES.index(kind)] for kind in layout)
-    prompt = render_prompt(item.source_idiom, item.source_lang, item.target_lang, options)
-    return replace(
-        item, options=options, option_types=layout, answer=layout.index("reference"), prompt=prompt
-    )

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from lm_eval_idiomalign.data.rows import OPTION_TYPES, Item, OptionType
 from lm_eval_idiomalign.errors import IdiomAlignError
+from lm_eval_idiomalign.shortcuts.overlap import coded
 from lm_eval_idiomalign.text import digest, fold
 
 FOLDS = 5
@@ -17,10 +18,10 @@ def classifier_scores(
 ) -> NDArray[np.float64]:
     """Each item's cross-validated score when choosing among the options of `types`; chance is 1 / len(types).
 
-    One logistic regression on character n-grams is trained per target language. A language with a
-    single reference has nothing to learn from, and scores chance.
+    One logistic regression on character n-grams is trained per target language, never on a text
+    that it is tested on. A language with a single reference has nothing to learn from, and scores chance.
     """
-    if "reference" not in types or not {"reference"} < set(types) <= set(OPTION_TYPES):
+    if not {"reference"} < set(types) <= set(OPTION_TYPES):
         raise IdiomAlignError(f"types must be 'reference' and some of lt, lc and ca, not {list(types)}")
     distractors = [kind for kind in OPTION_TYPES[1:] if kind in types]
     scores = np.empty(len(items))
@@ -43,16 +44,21 @@ def _cross_validate(items: Sequence[Item], types: Sequence[OptionType]) -> NDArr
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.linear_model import LogisticRegression
 
-    texts = [f"^{item.options[item.option_types.index(kind)]}$" for item in items for kind in types]
-    features = TfidfVectorizer(analyzer="char", ngram_range=(1, 3), lowercase=False).fit_transform(texts)
-    is_reference = np.arange(len(texts)) % len(types) == 0
+    options = [item.options[item.option_types.index(kind)] for item in items for kind in types]
+    vectoriser = TfidfVectorizer(analyzer="char", ngram_range=(1, 3), lowercase=False)
+    features = vectoriser.fit_transform(f"^{option}$" for option in options)
+    is_reference = np.arange(len(options)) % len(types) == 0
+    texts = coded(fold(option, items[0].target_lang) for option in options)
     places = np.repeat(folds(items), len(types))
-    margins = np.zeros(len(texts))
+    margins = np.zeros(len(options))
     for place in np.unique(places):
         held_out = places == place
-        if not held_out.all():
+        # An idiom can be one item's reference and another's distractor. Having learnt it in its other role,
+        # the classifier would score below chance and hide a real difference in style.
+        seen = ~np.isin(texts, texts[held_out])
+        if len(set(is_reference[seen])) == 2:
             model = LogisticRegression(solver="liblinear", dual=True, random_state=0)
-            model.fit(features[~held_out], is_reference[~held_out])
+            model.fit(features[seen], is_reference[seen])
             margins[held_out] = model.decision_function(features[held_out])
     by_item = margins.reshape(-1, len(types))
     best = by_item == by_item.max(axis=1, keepdims=True)

@@ -10,7 +10,7 @@ from lm_eval_idiomalign.text import fold
 _PAGE_TITLE = regex.compile(
     r"\s*(?:Citations|Appendix|Category|Reconstruction|Talk|Template|Thesaurus|Unsupported titles)[:/]\S"
 )
-_NOTE = regex.compile(r"[:：]\s|：|[→_\n]|字面|直译|\bliteral(?:ly| translation)\b.*[:)]", regex.I)
+_NOTE = regex.compile(r"[:：]\s|：|[→_\n]|字面|直译|\bliteral(?:ly| translation)\b.{0,80}[:)]", regex.I)
 _ALPHABETS = [
     regex.compile(pattern).search
     for pattern in (
@@ -75,3 +75,8 @@ ITEM_FLAWS: tuple[Callable[[Item], bool], ...] = (
     has_note,
     mixes_alphabets,
 )
+
+
+def question(item: Item) -> tuple[str, str]:
+    """Two items with the same question are duplicates, or have two right answers."""
+    return item.direction, fold(item.source_idiom, item.source_lang)

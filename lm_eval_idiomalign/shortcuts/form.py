@@ -20,6 +20,7 @@ _ELLIPSIS = regex.compile(r"(?:…|\.\.\.)[….]*")
 _END_MARKS = " .,;!?。，、；！？؟،।"
 _PAUSE = regex.compile(r" ?(?:[—–]+|[;；!！?？。，]| - |, ) ?")
 
+_FINITE = "is|are|was|were|has|have|does|do|did|will|can|isn't|doesn't|don't|won't|that's"
 _ENGLISH = [
     (regex.compile(pattern, regex.I), replacement)
     for pattern, replacement in [
@@ -32,7 +33,12 @@ _ENGLISH = [
             "",
         ),
         (r"^not to (?!mention\b|speak of\b|worry$|put too fine\b)", "not "),
-        (r"^(?:an?|the) (?!(?:few|little|lot|bit|more|less|sooner|bigger|to)\b)(?=\S+ \S)", ""),
+        # A noun phrase is listed without its article. A sentence, or half of a parallel, needs it.
+        (
+            r"^(?:an?|the) (?=\S+ \S)(?!(?:few|little|lot|bit|more|less|sooner|great deal|world over)\b)"
+            rf"(?!.*(?:,|\b(?:{_FINITE}|and an?|and the)\b))",
+            "",
+        ),
         (r"\bsomebody\b", "someone"),
         (r"\bhis(?:/| or )her\b", "one's"),
     ]
@@ -48,7 +54,9 @@ _COPULAS = {
         ("pt", "estar|ser", "(?:a|à|ao|com|como|de|em|n[ao]s?|por|sem|uma?) "),
     ]
 }
-_YOU = regex.compile(r"\byou\b", regex.I)
+_ADDRESSED = regex.compile(
+    rf"\b(?:you|me|my|it your|(?:{_FINITE})(?<!have|do))\b|^(?:in |not |not on )?your|^go ", regex.I
+)
 _YOUR = regex.compile(r"\byour(self)?\b", regex.I)
 
 
@@ -58,7 +66,7 @@ def normalised(option: str, lang: str) -> str:
     if _MARKED.search(text):
         text = _unpunctuated(text, lang)
     if lang == "zh":
-        text = simplified(text)
+        text = simplified(simplified(text))  # the first pass spares a few characters in set phrases
     elif lang == "en":
         text = _as_headword(text)
     elif lang in _COPULAS:
@@ -77,8 +85,8 @@ def _unpunctuated(text: str, lang: str) -> str:
 def _as_headword(text: str) -> str:
     for pattern, replacement in _ENGLISH:
         text = pattern.sub(replacement, text)
-    # In "bite off more than you can chew" and its like, "your" has a subject to agree with.
-    if _YOUR.search(text) and not _YOU.search(text):
+    # "Bite your tongue" is listed with "one's", but "in your dreams" and whole sentences address someone.
+    if _YOUR.search(text) and not _ADDRESSED.search(text):
         text = _YOUR.sub(lambda found: "oneself" if found[1] else "one's", text)
     return text
 

@@ -38,19 +38,26 @@ def characters(options: Sequence[str]) -> Tokens:
     return Tokens(points.astype(np.int64), _owners(options))
 
 
-def pairs(options: Sequence[str]) -> Tokens:
+def runs(options: Sequence[str], length: int) -> Tokens:
+    """Each run of `length` characters."""
     points, owners = characters(options)
-    codes = (np.cumsum(np.bincount(points) > 0) - 1)[points]
-    inside = owners[1:] == owners[:-1]
-    return Tokens((codes[1:] * (codes.max(initial=0) + 1) + codes[:-1])[inside], owners[1:][inside])
+    present = np.bincount(points) > 0
+    digits, n_runs = (np.cumsum(present) - 1)[points], max(0, len(points) - length + 1)
+    codes = np.zeros(n_runs, np.int64)
+    for offset in range(length):
+        codes = codes * present.sum() + digits[offset : offset + n_runs]
+    inside = owners[:n_runs] == owners[length - 1 :]
+    return Tokens(codes[inside], owners[:n_runs][inside])
 
 
 class Overlap:
     """Three readings of "shares with the others". Each has a row an item and a column an option."""
 
     def __init__(self, tokens: Tokens, n_items: int) -> None:
-        span = tokens.codes.max(initial=0) + 1
-        keys = np.sort(((tokens.owners >> 2) * span + tokens.codes) << 2 | tokens.owners & 3)
+        codes, span = tokens.codes, int(tokens.codes.max(initial=0)) + 1
+        if span * n_items >= 2**60:  # the sort key must fit 64 bits
+            codes, span = np.unique(codes, return_inverse=True)[1], len(codes)
+        keys = np.sort(((tokens.owners >> 2) * span + codes) << 2 | tokens.owners & 3)
         starts = np.flatnonzero(np.diff(keys >> 2, prepend=-1))
         holders = np.bitwise_or.reduceat(1 << (keys & 3), starts)
         cells = (keys[starts] >> 2) // span * 16 + holders

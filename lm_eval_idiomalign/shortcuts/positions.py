@@ -1,11 +1,13 @@
 """Where each type of option is shown."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import count, groupby, permutations
 
 import numpy as np
+from msgspec.structs import replace
 
-from lm_eval_idiomalign.data.rows import OPTION_TYPES, OptionType
+from lm_eval_idiomalign.data.rows import OPTION_TYPES, Item, OptionType
+from lm_eval_idiomalign.mcq.prompt import render_prompt
 from lm_eval_idiomalign.shortcuts.rules import WHOLE, Picks
 from lm_eval_idiomalign.text import digest
 
@@ -20,7 +22,7 @@ _DEALS = np.array(list(permutations(range(4))))
 
 
 def _tie_luck(layout: Layout, mask: int) -> list[int]:
-    """What a rule gains over an even guess by taking the first, or the last, of the options it is left with."""
+    """What a rule gains over an even guess by taking the first, or the last, of its tied options."""
     tied = [kind for kind in layout if (mask or 15) >> OPTION_TYPES.index(kind) & 1]
     even = WHOLE // len(tied) * ("reference" in tied)
     return [WHOLE * (tied[end] == "reference") - even for end in (0, -1)]
@@ -42,7 +44,7 @@ def _squares(seed: str) -> Iterator[list[Layout]]:
 def layouts(seed: str) -> Iterator[Layout]:
     """Endless layouts. Each run of four puts each type at each letter once, so any `--limit` is balanced.
 
-    Squares and their rows come in hashed order, so the keys follow no cycle that a stride or a rank could meet.
+    Squares and their rows come in hashed order, so the keys follow no cycle that a stride could meet.
     """
     for square in _squares(seed):
         yield from square
@@ -66,3 +68,17 @@ def fair_layouts(directions: list[str], picks: Picks) -> Iterator[Layout]:
             best = (outcomes**2).sum(1).argmin()
             gained = outcomes[best]
             yield from (square[row] for row in deals[best])
+
+
+def arranged(item: Item, layout: Layout) -> Item:
+    """`item` with its options in the order of `layout`, and the prompt that shows them so."""
+    options = tuple(item.options[item.option_types.index(kind)] for kind in layout)
+    prompt = render_prompt(item.source_idiom, item.source_lang, item.target_lang, options)
+    return replace(
+        item, options=options, option_types=layout, answer=layout.index("reference"), prompt=prompt
+    )
+
+
+def laid_out(items: Iterable[Item], seed: str) -> Iterator[Item]:
+    """One direction's items with balanced positions."""
+    return map(arranged, items, layouts(seed))

@@ -19,7 +19,7 @@ Picks = NDArray[np.uint8]
 SCRIPT_RULE = "pick an option with a Traditional character, else one with no Simplified character"
 
 WHOLE = 12
-"""Scores are counted in twelfths of an item, which makes a guess among 1, 2, 3 or 4 options a whole number."""
+"""Scores are counted in twelfths of an item, so that a guess among 1 to 4 options is a whole number."""
 CHANCE = WHOLE // 4
 
 _RANKS = ("lowest", "second lowest", "second highest", "highest")

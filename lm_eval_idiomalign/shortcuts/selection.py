@@ -1,8 +1,8 @@
 """Dropping the items that blind rules profit from, until no rule does much better than chance.
 
 A rule near or over its limit has a price, which grows while it stays there. Each round drops the items that
-cost the most at those prices and, once no more may go, takes back as many that cost the least. Unlike a linear
-program, this can follow rarity, which changes with each item dropped, and it needs only integers.
+cost the most at those prices and, once no more may go, takes back as many that cost the least. Unlike a
+linear program, this can follow rarity, which changes with each item dropped, and it needs only integers.
 """
 
 from collections.abc import Sequence
@@ -40,8 +40,13 @@ class Selection(NamedTuple):
     """On those items, the picks of the rules that end nearest to their limits."""
 
 
-def select(items: Sequence[Item], at_least: int) -> Selection:
-    """No fewer than `at_least` of one subgroup's `items`, which are sorted by direction."""
+def select(items: Sequence[Item], at_least: int) -> list[Item]:
+    """No fewer than `at_least` of one subgroup's `items`, by direction."""
+    return selection(items, at_least).items if items else []
+
+
+def selection(items: Sequence[Item], at_least: int) -> Selection:
+    items = sorted(items, key=lambda item: item.direction)
     traits, tally, keys = Traits(items), Tally(items), answers(items)
     codes, kept = traits.in_direction(), np.ones(len(items), bool)
     rarity = list(rarity_rules(frequencies(codes, kept)))

@@ -1,6 +1,6 @@
 """What can be seen of an option without knowing what it means.
 
-Arrays have a row an item and a column an option. All is counted in integers, so no machine rounds differently.
+Arrays have a row an item and a column an option. All is counted in integers, which no machine rounds.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,7 +12,7 @@ import regex
 from numpy.typing import NDArray
 
 from lm_eval_idiomalign.data.rows import Item, subgroup
-from lm_eval_idiomalign.shortcuts.overlap import Ints, Overlap, characters, coded, pairs, words
+from lm_eval_idiomalign.shortcuts.overlap import Ints, Overlap, characters, coded, runs, words
 from lm_eval_idiomalign.text import simplified, traditional
 
 Bools = NDArray[np.bool_]
@@ -63,9 +63,9 @@ def _table(values: Iterable[object], kind: type = np.int64) -> NDArray[Any]:
     return np.fromiter(values, kind).reshape(-1, 4)
 
 
-def _is_uncommon(han: str) -> bool:
+def _has_uncommon(text: str) -> bool:
     """Outside the 6,763 everyday Simplified characters, as those of Cantonese and Hokkien idioms are."""
-    return not han.encode("gb2312", "ignore")
+    return not all(han.encode("gb2312", "ignore") for han in _HAN.findall(text))
 
 
 def frequencies(codes: Ints, kept: Bools) -> Ints:
@@ -82,49 +82,48 @@ class Traits:
         self._lower = [text.lower() for text in self._texts]
         self._letters = [_NOT_LETTERS.sub("", text) for text in self._lower]
         self._words = [text.split() for text in self._lower]
-        self._characters = characters(self._letters)
 
-    def _holding(self, test: Callable[[str], bool]) -> Bools:
-        """Options with a Chinese character that passes `test`."""
-        codes, owners = self._characters
-        present = map(chr, np.flatnonzero(np.bincount(codes)))
-        passing = [ord(char) for char in present if _HAN.match(char) and test(char)]
-        return np.bincount(owners[np.isin(codes, passing)], minlength=len(self._texts)).reshape(-1, 4) > 0
+    def _in_chinese(self, test: Callable[[str], bool]) -> Bools:
+        """Options that have Chinese characters and pass `test`."""
+        passing = {text for text in set(self._texts) if _HAN.search(text) and test(text)}
+        return _table(map(passing.__contains__, self._texts), bool)
 
     @cached_property
     def scripts(self) -> tuple[Bools, Bools]:
         """Options with a Traditional character, and options with a Simplified one."""
-        return self._holding(lambda c: simplified(c) != c), self._holding(lambda c: traditional(c) != c)
+        return self._in_chinese(lambda t: simplified(t) != t), self._in_chinese(lambda t: traditional(t) != t)
 
     def flags(self) -> Iterator[tuple[str, Bools]]:
         for name, search in _SEARCHES.items():
             yield name, _table(map(search, self._texts), bool)
         yield "has a Traditional character", self.scripts[0]
         yield "has a Simplified character", self.scripts[1]
-        yield "has an uncommon Chinese character", self._holding(_is_uncommon)
+        yield "has an uncommon Chinese character", self._in_chinese(_has_uncommon)
 
     def lengths(self) -> Iterator[Measure]:
         yield Measure("length in characters", _table(map(len, self._texts)))
         yield Measure("length in letters", _table(map(len, self._letters)))
         yield Measure("length in words", _table(map(len, self._words)))
 
-    def _pair_overlaps(self, unit: str, texts: Sequence[str]) -> Iterator[Measure]:
-        overlap = Overlap(pairs(texts), len(self._items))
+    def _run_overlaps(self, unit: str, texts: Sequence[str], length: int = 2) -> Iterator[Measure]:
+        overlap = Overlap(runs(texts, length), len(self._items))
         yield Measure(f"count of {unit} found in another option", overlap.with_any())
         yield Measure(f"sum of {unit} shared with each other option", overlap.with_each())
         yield Measure(f"Jaccard likeness to the others in {unit}", overlap.jaccard())
 
     def overlaps(self) -> Iterator[Measure]:
-        yield from self._pair_overlaps("character pairs", self._lower)
+        yield from self._run_overlaps("character pairs", self._lower)
         overlap = Overlap(words(self._words), len(self._items))
         yield Measure("count of words found in another option", overlap.with_any())
 
     @cached_property
     def overlap_variants(self) -> list[Measure]:
-        """Other readings of a character pair, so that the selection does not fit just one."""
+        """Other readings of "shares characters", so that the selection does not fit just one."""
         return [
-            *self._pair_overlaps("case-sensitive pairs", self._texts),
-            *self._pair_overlaps("letter pairs", self._letters),
+            *self._run_overlaps("case-sensitive pairs", self._texts),
+            *self._run_overlaps("letter pairs", self._letters),
+            *self._run_overlaps("space-padded pairs", [f" {text} " for text in self._lower]),
+            *self._run_overlaps("character triples", self._lower, 3),
         ]
 
     def in_direction(self) -> Ints:
@@ -135,7 +134,7 @@ class Traits:
         """Measures that no large part of the authors' items can be balanced on."""
         lengths = _table(map(len, self._texts))
         yield Measure("distance from the mean length", abs(4 * lengths - lengths.sum(1, keepdims=True)))
-        overlap = Overlap(self._characters, len(self._items))
+        overlap = Overlap(characters(self._letters), len(self._items))
         yield Measure("count of letters found in another option", overlap.with_any())
         everything = np.ones(len(self._items), bool)
         codes = self._within((subgroup(item.target_lang) for item in self._items), self._lower)

@@ -1,0 +1,144 @@
+"""A dataset's defects and question-blind baselines, with a verdict."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from lm_eval_idiomalign.data.rows import OPTION_TYPES, Item
+from lm_eval_idiomalign.errors import IdiomAlignError
+from lm_eval_idiomalign.shortcuts.classifier import classifier_scores
+from lm_eval_idiomalign.shortcuts.defects import Defect, item_defects, pair_defects
+from lm_eval_idiomalign.shortcuts.rules import WHOLE, all_rules, answers, luck, stacked, twelfths
+from lm_eval_idiomalign.shortcuts.tally import MILLION, Tally, by_subgroup
+
+FORMAT = 1
+CONFIGS = ("pairs", "pairs_extra", "mcq", "mcq_clean")
+LIMIT = 0.28
+OVERALL = "all"
+CLASSIFIER = "classifier on the options' character n-grams"
+_STANDARD_ERRORS = 4
+"""Some thousand scores are tested, so at fewer standard errors a sound dataset would often fail by luck."""
+
+
+class Score(msgspec.Struct, frozen=True):
+    by_items: float
+    by_directions: float
+    too_high: bool = False
+    """Either mean is over the limit, and further from chance than luck explains."""
+
+
+class Baseline(msgspec.Struct, frozen=True):
+    name: str
+    held: bool
+    """The clean set holds it to the limit, and the verdict depends on it."""
+    scores: dict[str, Score]
+    """By subgroup, and over all items."""
+
+
+class Options(msgspec.Struct, frozen=True):
+    subgroups: dict[str, int]
+    positions: dict[str, list[int]]
+    """How often the key, and each type of distractor, stands at A, B, C and D."""
+    with_reverse: int
+    commonest_distractor: tuple[str, int]
+    baselines: list[Baseline]
+
+
+class ConfigAudit(msgspec.Struct, frozen=True):
+    passed: bool
+    failures: list[str]
+    rows: int
+    defects: list[Defect]
+    options: Options | None
+
+
+class Audit(msgspec.Struct, frozen=True):
+    format: int
+    passed: bool
+    limit: float
+    configs: dict[str, ConfigAudit]
+
+    @property
+    def failures(self) -> list[str]:
+        return [f"{name}: {text}" for name, config in self.configs.items() for text in config.failures]
+
+
+def audit(configs: Mapping[str, Sequence[Any]], *, classifier: bool = True) -> Audit:
+    """Audit each config's rows. All must be free of errors, and of held rules that score too high."""
+    found = {name: _config_audit(rows, classifier) for name, rows in configs.items() if rows}
+    if not found:
+        raise IdiomAlignError("The dataset has no rows to audit")
+    return Audit(FORMAT, all(config.passed for config in found.values()), LIMIT, found)
+
+
+def _config_audit(rows: Sequence[Any], classifier: bool) -> ConfigAudit:
+    options = _options(rows, classifier) if isinstance(rows[0], Item) else None
+    defects = item_defects(rows) if options else pair_defects(rows)
+    failures = [
+        f"{defect.description}: {defect.count:,} of {defect.of:,} {defect.unit}."
+        for defect in defects
+        if defect.count and defect.severity == "error"
+    ]
+    failures += _shortcuts(options.baselines) if options else []
+    return ConfigAudit(not failures, failures, len(rows), defects, options)
+
+
+def _shortcuts(baselines: Sequence[Baseline]) -> Iterator[str]:
+    high = [
+        (max(score.by_items, score.by_directions), baseline.name, group)
+        for baseline in baselines
+        for group, score in baseline.scores.items()
+        if baseline.held and score.too_high
+    ]
+    for share, name, group in sorted(high, reverse=True):
+        yield f"The rule '{name}' scores {share:.1%} on {group}."
+
+
+def _options(items: Sequence[Item], classifier: bool) -> Options:
+    groups = by_subgroup(items)
+    positions = {"key": Counter(item.answer for item in items)}
+    for kind in OPTION_TYPES[1:]:
+        positions[kind] = Counter(item.option_types.index(kind) for item in items)
+    asked = {(item.pair_id, item.source_lang) for item in items}
+    distractors = Counter(option for item in items for option in item.options if option != item.reference)
+    return Options(
+        subgroups={name: len(group) for name, group in groups.items()},
+        positions={name: [counts[place] for place in range(4)] for name, counts in positions.items()},
+        with_reverse=sum((item.pair_id, item.target_lang) in asked for item in items),
+        commonest_distractor=max(sorted(distractors.items()), key=lambda entry: entry[1], default=("", 0)),
+        baselines=_baselines(groups, classifier),
+    )
+
+
+def _baselines(groups: Mapping[str, Sequence[Item]], classifier: bool) -> list[Baseline]:
+    baselines: dict[str, Baseline] = {}
+    for group, items in groups.items():
+        for name, held, score in _subgroup_scores(items, classifier):
+            baselines.setdefault(name, Baseline(name, held, {})).scores[group] = score
+    sizes = [len(items) for items in groups.values()]
+    directions = [len({item.direction for item in items}) for items in groups.values()]
+    for baseline in baselines.values():
+        scores = list(baseline.scores.values())
+        baseline.scores[OVERALL] = Score(
+            float(np.average([score.by_items for score in scores], weights=sizes)),
+            float(np.average([score.by_directions for score in scores], weights=directions)),
+        )
+    return list(baselines.values())
+
+
+def _subgroup_scores(items: Sequence[Item], classifier: bool) -> Iterator[tuple[str, bool, Score]]:
+    held, measured = all_rules(items)
+    names, picks = [rule.name for rule in held + measured], stacked(held + measured)
+    tally = Tally(items)
+    totals = tally.totals(twelfths(picks, answers(items))) / WHOLE
+    if classifier:
+        # As far as luck goes, it is a rule that always picks one option.
+        names, picks = [*names, CLASSIFIER], np.vstack([picks, np.ones_like(picks[0])])
+        totals = np.vstack([totals, np.bincount(tally.directions, classifier_scores(items))])
+    means = np.array([totals.sum(1) / len(items), (totals / tally.sizes).mean(1)])
+    too_high = means > np.maximum(LIMIT, tally.ceilings(luck(picks), _STANDARD_ERRORS) / MILLION)
+    for row, name in enumerate(names):
+        yield name, row < len(held), Score(*means[:, row].tolist(), bool(too_high[:, row].any()))
