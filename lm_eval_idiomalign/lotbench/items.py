@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -35,7 +36,7 @@ PICTURE_FORMATS = ("PNG", "JPEG", "WEBP", "GIF")
 TYPED_BLANK = regex.compile("[_＿]{3,}")
 _APOSTROPHE = regex.compile("['’]")
 _LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{JOINED_SCRIPTS}]]"
-_EDGE = rf"(?!(?<={_LETTER}){_LETTER})"
+_INSIDE_WORD = regex.compile(rf"(?<={_LETTER}){_LETTER}", regex.V1)
 
 Writer = Literal["person", "model", "both"]
 
@@ -127,8 +128,13 @@ def with_blank(response: str, answer: str) -> tuple[str, str]:
     """
     if TYPED_BLANK.search(response):
         return TYPED_BLANK.sub(BLANK, response), answer
-    words = r"\s+".join(_APOSTROPHE.sub("['’]", regex.escape(word)) for word in answer.split())
-    found = list(regex.finditer(rf"{_EDGE}{words}{_EDGE}", response, regex.I | regex.V1)) if words else []
+    words = r"\s+".join(_APOSTROPHE.sub("['’]", re.escape(word)) for word in answer.split())
+    # The edges are tested apart, since their pattern is slow to compile.
+    found = [
+        match
+        for match in (re.finditer(words, response, re.I) if words else ())
+        if not any(_INSIDE_WORD.match(response, edge) for edge in match.span())
+    ]
     if len(found) != 1:
         raise IdiomAlignError(
             f"the key words occur {'more than once' if found else 'nowhere'} in the response"

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from idiomalign_builder.lotbench.drafts import Draft
-from lm_eval_idiomalign.data.benchmark import _HUB_ID
+from lm_eval_idiomalign.data.benchmark import hub_repo
 from lm_eval_idiomalign.errors import IdiomAlignError
 
 CONFIG = "explanation"
@@ -63,13 +63,12 @@ def _tables(source: str) -> Iterator[tuple[str, pa.Table]]:
 
 
 def _from_hub(source: str) -> Iterator[tuple[str, pa.Table]]:
-    repo = _HUB_ID.fullmatch(source)
-    if not repo or (Path(source).parent.is_dir() and not repo["revision"]):
+    if not (repo := hub_repo(source)):
         raise IdiomAlignError(f"{source} is neither a file, a folder nor a Hub id (owner/name@revision).")
     import datasets
 
     try:
-        splits = datasets.load_dataset(repo["repo"], CONFIG, revision=repo["revision"])
+        splits = datasets.load_dataset(repo[0], CONFIG, revision=repo[1])
     except Exception as error:  # The client raises its own errors, its transport's and OSError.
         raise IdiomAlignError(
             f"{source} is not a file, and fetching its `{CONFIG}` config from the Hub failed "
