@@ -18,7 +18,8 @@ FORMAT = 1
 CONFIGS = ("pairs", "pairs_extra", "mcq", "mcq_clean")
 LIMIT = 0.28
 OVERALL = "all"
-CLASSIFIER = "classifier on the options' character n-grams"
+CLASSIFIER = "options-only classifier"
+STYLE_CLASSIFIER = "options-only classifier, never trained on a text that it is tested on"
 _STANDARD_ERRORS = 4
 """Some thousand scores are tested, so at fewer standard errors a sound dataset would often fail by luck."""
 
@@ -134,11 +135,13 @@ def _subgroup_scores(items: Sequence[Item], classifier: bool) -> Iterator[tuple[
     names, picks = [rule.name for rule in held + measured], stacked(held + measured)
     tally = Tally(items)
     totals = tally.totals(twelfths(picks, answers(items))) / WHOLE
-    if classifier:
+    for name in (CLASSIFIER, STYLE_CLASSIFIER) if classifier else ():
+        scores = classifier_scores(items, style_only=name == STYLE_CLASSIFIER)
         # As far as luck goes, it is a rule that always picks one option.
-        names, picks = [*names, CLASSIFIER], np.vstack([picks, np.ones_like(picks[0])])
-        totals = np.vstack([totals, np.bincount(tally.directions, classifier_scores(items))])
+        names, picks = [*names, name], np.vstack([picks, np.ones_like(picks[0])])
+        totals = np.vstack([totals, np.bincount(tally.directions, scores)])
     means = np.array([totals.sum(1) / len(items), (totals / tally.sizes).mean(1)])
     too_high = means > np.maximum(LIMIT, tally.ceilings(luck(picks), _STANDARD_ERRORS) / MILLION)
     for row, name in enumerate(names):
-        yield name, row < len(held), Score(*means[:, row].tolist(), bool(too_high[:, row].any()))
+        by_items, by_directions = means[:, row].tolist()
+        yield name, row < len(held), Score(by_items, by_directions, bool(too_high[:, row].any()))

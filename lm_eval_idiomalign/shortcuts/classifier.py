@@ -7,40 +7,42 @@ from numpy.typing import NDArray
 
 from lm_eval_idiomalign.data.rows import OPTION_TYPES, Item, OptionType
 from lm_eval_idiomalign.errors import IdiomAlignError
-from lm_eval_idiomalign.shortcuts.overlap import coded
+from lm_eval_idiomalign.shortcuts.overlap import Ints, coded
 from lm_eval_idiomalign.text import digest, fold
 
 FOLDS = 5
 
 
 def classifier_scores(
-    items: Sequence[Item], types: Sequence[OptionType] = OPTION_TYPES
+    items: Sequence[Item], types: Sequence[OptionType] = OPTION_TYPES, *, style_only: bool = False
 ) -> NDArray[np.float64]:
-    """Each item's cross-validated score when choosing among the options of `types`; chance is 1 / len(types).
+    """Each item's cross-validated score in choosing among the options of `types`. Chance is 1 / len(types).
 
-    One logistic regression on character n-grams is trained per target language, never on a text
-    that it is tested on. A language with a single reference has nothing to learn from, and scores chance.
+    One logistic regression on character n-grams is trained per target language. It may learn which
+    distractors recur, unless `style_only` keeps each text that it is tested on out of its training. Use that
+    where references are also other items' distractors: having learnt them as such, it scores below chance.
     """
     if not {"reference"} < set(types) <= set(OPTION_TYPES):
         raise IdiomAlignError(f"types must be 'reference' and some of lt, lc and ca, not {list(types)}")
-    distractors = [kind for kind in OPTION_TYPES[1:] if kind in types]
+    reference_first = [kind for kind in OPTION_TYPES if kind in types]
+    in_order = sorted(range(len(items)), key=lambda row: items[row].id)
     scores = np.empty(len(items))
     for lang in {item.target_lang for item in items}:
-        rows = sorted(
-            (n for n, item in enumerate(items) if item.target_lang == lang), key=lambda n: items[n].id
-        )
-        scores[rows] = _cross_validate([items[n] for n in rows], ["reference", *distractors])
+        rows = [row for row in in_order if items[row].target_lang == lang]
+        scores[rows] = _cross_validate([items[row] for row in rows], reference_first, style_only)
     return scores
 
 
-def folds(items: Sequence[Item]) -> NDArray[np.int64]:
+def folds(items: Sequence[Item]) -> Ints:
     """Items with the same reference share a fold. So does a pair: within a language it has one reference."""
     keys = [digest(fold(item.reference, item.target_lang)) for item in items]
     places = {key: place for place, key in enumerate(sorted(set(keys)))}
     return np.array([places[key] % FOLDS for key in keys])
 
 
-def _cross_validate(items: Sequence[Item], types: Sequence[OptionType]) -> NDArray[np.float64]:
+def _cross_validate(
+    items: Sequence[Item], types: Sequence[OptionType], style_only: bool
+) -> NDArray[np.float64]:
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.linear_model import LogisticRegression
 
@@ -53,12 +55,11 @@ def _cross_validate(items: Sequence[Item], types: Sequence[OptionType]) -> NDArr
     margins = np.zeros(len(options))
     for place in np.unique(places):
         held_out = places == place
-        # An idiom can be one item's reference and another's distractor. Having learnt it in its other role,
-        # the classifier would score below chance and hide a real difference in style.
-        seen = ~np.isin(texts, texts[held_out])
-        if len(set(is_reference[seen])) == 2:
+        training = ~np.isin(texts, texts[held_out]) if style_only else ~held_out
+        # With nothing to learn from, all options tie and the item scores chance.
+        if len(set(is_reference[training])) == 2:
             model = LogisticRegression(solver="liblinear", dual=True, random_state=0)
-            model.fit(features[seen], is_reference[seen])
+            model.fit(features[training], is_reference[training])
             margins[held_out] = model.decision_function(features[held_out])
     by_item = margins.reshape(-1, len(types))
     best = by_item == by_item.max(axis=1, keepdims=True)

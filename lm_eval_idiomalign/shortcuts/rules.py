@@ -51,7 +51,7 @@ def _ranked(
         for rank in ranks:
             picks = _picks(values == ordered[:, rank, None])
             yield Rule(f"pick the {_RANKS[rank]} {name}", picks, loose)
-            yield Rule(f"avoid the {_RANKS[rank]} {name}", picks ^ 15, loose)
+            yield Rule(f"avoid the {_RANKS[rank]} {name}", picks ^ np.uint8(15), loose)
 
 
 def option_rules(traits: Traits) -> Iterator[Rule]:
