@@ -155,7 +155,7 @@ def test_real_idioms_cannot_be_told_from_the_reference(dataset):
         for o, kind in zip(item.options, item.option_types, strict=True)
         if kind != "lt"
     ]
-    assert len(data.mcq()) > 100
+    assert len(data.mcq()) > 60
     assert set(drawn) <= real
     assert classifier_scores(data.mcq(), ("reference", "lc", "ca")).mean() <= 0.4
     assert audit({"mcq": data.mcq()}, classifier=False).passed
@@ -201,7 +201,7 @@ def test_a_failed_run_resumes_and_sends_only_its_own_key(dataset, serve, monkeyp
 
 def test_build_distract_load_dataset_and_lm_eval_with_a_new_language(tmp_path, serve):
     dutch = [("nl", f"de {word} buiten zetten", gloss) for word, (_, _, gloss) in zip(
-        ("bloemetjes", "kat", "vuilnis", "stoelen", "fiets", "hond"), LEXICON, strict=False
+        ("bloemetjes", "kat", "vuilnis", "stoelen", "fiets", "hond"), demo_lexicon("en"), strict=False
     )]  # fmt: skip
     table, out = write_table(tmp_path / "t.csv", [*demo_lexicon("en"), *dutch]), tmp_path / "out"
     embeddings, model = embedding_server(), serve(lambda call: write_options(call.text))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from idiomalign_builder.glosses import MAX_LENGTH, core_gloss
 from idiomalign_builder.vectors import gloss_vectors
 from lm_eval_idiomalign.data.rows import Pair
 from lm_eval_idiomalign.embedding.embedder import Embedder, Vectors
@@ -26,7 +27,7 @@ class Meanings:
         targets = self.vectors([pair.target_gloss for pair in sample])
         cosines = sources @ targets.T
         aligned, unrelated = float(np.median(cosines.diagonal())), float(np.median(cosines))
-        self.spread = aligned - unrelated
+        self.spread = max(aligned - unrelated, 0.01)
         self.same = min(aligned, unrelated + _MOST_FOR_SAME * (1 - unrelated))
         """As close as a typical aligned pair. Opposites, which make good options, mostly stay below it."""
         self.distinct = (aligned + unrelated) / 2
@@ -39,7 +40,8 @@ class Meanings:
     def prepare(self, glosses: Iterable[str]) -> None:
         """Embed many glosses at once."""
         if new := sorted({gloss for gloss in glosses if gloss not in self._vectors}):
-            self._vectors.update(zip(new, gloss_vectors(self._embedder, new), strict=True))
+            cores = [core_gloss(gloss[:MAX_LENGTH]) or gloss for gloss in new]
+            self._vectors.update(zip(new, gloss_vectors(self._embedder, cores), strict=True))
 
     def glosses_of(self, option: str, lang: str, stated: str) -> list[str]:
         """What the writer says an option means, and what the dataset does."""

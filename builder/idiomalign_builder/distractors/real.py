@@ -6,8 +6,9 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 import regex
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, TfidfVectorizer
 
+from idiomalign_builder.align import Indexes
 from idiomalign_builder.distractors.meanings import Meanings
 from idiomalign_builder.distractors.prompts import Draft
 from lm_eval_idiomalign.data.rows import Pair
@@ -15,11 +16,12 @@ from lm_eval_idiomalign.embedding.embedder import Vectors
 from lm_eval_idiomalign.shortcuts.form import normalised
 from lm_eval_idiomalign.text import digest, fold, simplified
 
-# These were set so that few items give the audit's blind rules an edge, on the release's pairs.
-_RESERVED = 0.12
-_MOST_USES = 1.3
+# Set so that few items give a blind rule or a classifier an edge, on the release's pairs.
+_MOST_USES = 1.5
 _ECHO_BONUS = 0.4
 _REUSE_PENALTY = 0.125
+_STYLE_WEIGHT = 0.015
+_SHORTLIST = 40
 _COMMON = 0.015
 
 _UNSPACED = r"[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
@@ -37,7 +39,7 @@ def cues(text: str, lang: str) -> set[str]:
 
 
 class Pool:
-    """The references of one language. Each is drawn about as often as it is right, so style tells nothing."""
+    """The references of one language. Those drawn look, taken together, like the right answers."""
 
     def __init__(self, pairs: Sequence[Pair], meanings: Meanings, seed: int) -> None:
         self._lang, self._meanings = pairs[0].target_lang, meanings
@@ -50,10 +52,10 @@ class Pool:
         self._vectors = meanings.vectors(self._glosses)
         self._weights = np.array([counts[text] for text in self._texts], dtype=np.float32)
         self._uses = np.zeros((2, len(self._texts)), dtype=np.float32)
-        # A literal option occurs once. So must some references, or counting would rule it out.
-        self._open = np.ones(len(self._texts), dtype=bool)
-        rarest = np.argsort(self._weights, kind="stable")
-        self._open[rarest[np.cumsum(self._weights[rarest]) <= _RESERVED * len(pairs)]] = False
+        vectoriser = TfidfVectorizer(analyzer="char", ngram_range=(1, 3), lowercase=False)
+        self._styles = vectoriser.fit_transform(f"^{text}$" for text in self._texts)
+        # The n-grams that references have had more of than drawn idioms. Each draw makes up for some.
+        self._owed = np.zeros(self._styles.shape[1])
         holders: dict[str, list[int]] = {}
         for place, text in enumerate(self._texts):
             for cue in cues(text, self._lang):
@@ -64,26 +66,34 @@ class Pool:
     def draw(self, pair: Pair, literal: str, refused: Collection[str]) -> Draft | None:
         """LC shares a salient word with the literal translation; CA is near in meaning, but not too near."""
         closeness = self._meanings.closeness(pair, self._vectors)
-        allowed = self._open & (closeness < self._meanings.distinct)
-        taken = (normalised(text, self._lang) for text in (pair.target_idiom, literal, *refused))
-        allowed[[self._places[text] for text in taken if text in self._places]] = False
-        salience = self._salience(literal)
-        load = self._uses / self._weights
+        allowed = closeness < self._meanings.distinct
+        reference, *others = (normalised(text, self._lang) for text in (pair.target_idiom, literal, *refused))
+        allowed[[self._places[text] for text in (reference, *others) if text in self._places]] = False
+        salience, load = self._salience(literal), self._uses / self._weights
         lexical = np.flatnonzero(allowed & (salience > 0) & (load[0] < _MOST_USES))
         if not len(lexical):
             return None
-        lc = lexical[np.argmax(salience[lexical] / (1 + load[0, lexical]))]
+        lc = self._pick(lexical, np.log(salience[lexical] / (1 + load[0, lexical])))
         allowed[lc] = False
         related = np.flatnonzero(allowed & (load[1] < _MOST_USES))
         if not len(related):
             return None
         # LT and LC share a word. Unless the other two tend to as well, that alone would halve the choice.
-        echo = (self._salience(pair.target_idiom) > 0) * _ECHO_BONUS
-        ca = related[
-            np.argmax((closeness + self._meanings.spread * (echo - _REUSE_PENALTY * load[1]))[related])
-        ]
+        echo = (self._salience(reference) > 0) * _ECHO_BONUS
+        ca = self._pick(
+            related, (closeness / self._meanings.spread + echo - _REUSE_PENALTY * load[1])[related]
+        )
         self._uses[[0, 1], [lc, ca]] += 1
+        for place, change in ((self._places[reference], 2), (lc, -1), (ca, -1)):
+            row = slice(*self._styles.indptr[place : place + 2])
+            self._owed[self._styles.indices[row]] += change * self._styles.data[row]
         return Draft(literal, self._texts[lc], self._glosses[lc], self._texts[ca], self._glosses[ca])
+
+    def _pick(self, places: Indexes, fits: Vectors) -> int:
+        best = np.argsort(-fits, kind="stable")[:_SHORTLIST]
+        return int(
+            places[best[np.argmax(fits[best] + _STYLE_WEIGHT * (self._styles[places[best]] @ self._owed))]]
+        )
 
     def _salience(self, text: str) -> Vectors:
         """How rare the rarest word is that each idiom shares with `text`; 0 if it shares none."""
