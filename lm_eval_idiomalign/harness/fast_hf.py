@@ -22,6 +22,7 @@ from lm_eval.models.utils import (
 from lm_eval.models.utils_hf import stop_sequences_criteria
 from tqdm import tqdm
 
+from lm_eval_idiomalign.embedding.onednn import use_onednn
 from lm_eval_idiomalign.inference.decoding import Reply, resume_replies, write_replies
 from lm_eval_idiomalign.inference.likelihood import Continuation, likelihoods
 from lm_eval_idiomalign.inference.prefill import Prefiller, free_bytes
@@ -56,10 +57,14 @@ class PrefixSharingLM(HFLM):
             if self.backend != "causal":
                 raise Unsupported("it is an encoder-decoder")
             with torch.inference_mode():
-                return open_prefiller(self.model, self.mixed_precision_dtype, self._prefix_cache_mb)
+                prefiller = open_prefiller(self.model, self.mixed_precision_dtype, self._prefix_cache_mb)
         except Unsupported as reason:
             logger.warning(f"idiomalign-hf runs this model as --model hf does, because {reason}.")
             return None
+        # A model that the caller passed in may yet be trained, so it stays as it is.
+        if isinstance(self.pretrained, str) and self.mixed_precision_dtype is None:
+            use_onednn(self.model)
+        return prefiller
 
     def _progress(self, requests: Sequence[Any], kind: str, disable: bool) -> Any:
         return tqdm(total=len(requests), desc=f"Running {kind} requests", disable=disable or self.rank != 0)

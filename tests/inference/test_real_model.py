@@ -12,9 +12,13 @@ from tests.support.harness import evaluate, run_lm_eval, saved_samples
 
 @pytest.fixture(scope="module")
 def smol():
-    fast = PrefixSharingLM("HuggingFaceTB/SmolLM2-135M-Instruct", device="cpu", dtype="float32", batch_size=4)
+    name, arguments = (
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+        {"device": "cpu", "dtype": "float32", "batch_size": 4},
+    )
+    fast = PrefixSharingLM(name, **arguments)
     assert fast.prefiller is not None
-    return fast, HFLM(fast.model, tokenizer=fast.tokenizer, batch_size=4)
+    return fast, HFLM(name, **arguments)
 
 
 @pytest.mark.parametrize("chat", [False, True])
