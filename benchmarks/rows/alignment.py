@@ -88,7 +88,7 @@ def _ours(scale: int, adding: bool) -> Callable[[], Kept]:
 
 
 def _same(theirs: Kept, ours: Kept) -> bool:
-    """But for ties between glosses that differ in case, and pairs of one idiom with itself, which we drop."""
+    """But for the few that hang on a tie, or on a score that rounding moves across a bin's edge."""
     a, b = ({tuple(map(str.lower, pair)) for pair in kept} for kept in (theirs, ours))
     return len(a ^ b) <= 0.005 * len(a)
 

@@ -12,7 +12,6 @@ from idiomalign_builder.lexicon import Idiom
 from idiomalign_builder.vectors import gloss_vectors
 from lm_eval_idiomalign.data.rows import Pair, both_directions
 from lm_eval_idiomalign.embedding.embedder import Embedder, Vectors
-from lm_eval_idiomalign.text import fold
 
 CANDIDATES = 10
 BINS = 10
@@ -40,7 +39,7 @@ class Match(NamedTuple):
     row: int
     column: int
     score: float
-    outcome: Literal["kept", "below_cutoff", "same_text"]
+    outcome: Literal["kept", "below_cutoff"]
 
 
 class Aligned(NamedTuple):
@@ -62,14 +61,7 @@ class Aligned(NamedTuple):
     def matches(self) -> Iterator[Match]:
         columns = self.forward.indexes[self.mutual, 0].tolist()
         for row, column, score in zip(self.mutual.tolist(), columns, self.scores.tolist(), strict=True):
-            a, b = self.first[row], self.second[column]
-            if self.cutoff is not None and score < self.cutoff:
-                yield Match(row, column, score, "below_cutoff")
-            # Ours: related languages share idioms, and such a question would hold its answer.
-            elif any(fold(a.text, lang) == fold(b.text, lang) for lang in self.langs):
-                yield Match(row, column, score, "same_text")
-            else:
-                yield Match(row, column, score, "kept")
+            yield Match(row, column, score, "kept" if score >= (self.cutoff or 0) else "below_cutoff")
 
     def pairs(self) -> Iterator[Pair]:
         for row, column, score, outcome in self.matches():

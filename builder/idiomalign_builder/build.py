@@ -43,8 +43,9 @@ def build(
         lexicons = read_sources(sources)
         licence = _licence(lexicons, licence)
         chosen, apart = _languages(lexicons, asked, apart)
-        entries = [entry for entry in (*lexicons.from_dumps, *lexicons.from_tables) if entry.lang in chosen]
-        idioms, rejects = single_senses(entries)
+        entries = [*lexicons.from_dumps, *lexicons.from_tables]
+        idioms, rejects = single_senses(entry for entry in entries if entry.lang in chosen)
+        left_out = {(entry.lang, entry.idiom) for entry in entries if entry.lang not in chosen}
         _check_languages(chosen, idioms, rejects)
         rejects += sorted(set(lexicons.rejects))
         write_entries(staging, idioms, rejects)
@@ -63,12 +64,13 @@ def build(
 
         single = Counter(idiom.lang for idiom in idioms)
         rejected = Counter(reject.lang for reject in rejects)
+        reasons = Counter(reject.reason for reject in rejects) + Counter(language_not_chosen=len(left_out))
         funnel = Build(
             embedder.name,
             embedder.revision,
             entries={lang: single[lang] + rejected[lang] for lang in single},
             single_sense=dict(single),
-            rejected=dict(Counter(reject.reason for reject in rejects).most_common()),
+            rejected=dict(reasons.most_common()),
             alignments=alignments,
         )
         manifest = Manifest(written_by=WRITTEN_BY, licence=licence, sources=lexicons.sources, build=funnel)

@@ -19,7 +19,7 @@ REJECTS = f"{REVIEW}/rejects.jsonl"
 CANDIDATES = f"{REVIEW}/candidates.parquet"
 LEXICON = f"{REVIEW}/lexicon.jsonl"
 
-_OUTCOMES = ("kept", "below_cutoff", "same_text", "not_mutual", "outranked")
+_OUTCOMES = ("kept", "below_cutoff", "not_mutual", "outranked")
 _TEXT = pa.dictionary(pa.int32(), pa.string())
 _SCHEMA = pa.schema(
     [(name, _TEXT) for name in ("source_lang", "source_idiom", "target_lang", "target_idiom", "outcome")]

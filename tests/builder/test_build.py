@@ -37,17 +37,17 @@ def test_the_funnel_and_the_reasons(tmp_path):
     out = tmp_path / "out"
     funnel = build([write_table(tmp_path / "t.csv", ROWS)], out, WordEmbedder()).build
     assert (funnel.entries, funnel.single_sense) == ({"en": 6, "nl": 4}, {"en": 5, "nl": 4})
-    assert (funnel.alignments["en-nl"].mutual, funnel.alignments["en-nl"].kept) == (4, 2)
+    assert (funnel.alignments["en-nl"].mutual, funnel.alignments["en-nl"].kept) == (4, 3)
     assert {(pair.target_idiom, pair.score) for pair in open_benchmark(out).directions("pairs")["nl_en"]} == {
         ("kick the bucket", 1.0),
         ("spill the beans", 1.0),
+        ("carpe diem", 1.0),
     }
     assert (out / "plots/scores-01.png").read_bytes().startswith(b"\x89PNG")
     for idiom, outcome in {
         "Kick the bucket": "kept",
         "eerste nacht": "below_cutoff",
         "buy the farm": "not_mutual",
-        "carpe diem": "same_text",
         "take off": "several_senses",
     }.items():
         assert outcome in idiomalign("explain", out, idiom, "--ranks", 1)
@@ -86,6 +86,7 @@ def test_a_whole_dump_gives_the_papers_languages_under_wiktionarys_licence(tmp_p
     )
     manifest = build([dump], tmp_path / "out", WordEmbedder())
     assert list(manifest.configs) == ["pairs", "pairs_extra", "de-en", "de-ko", "en-ko"]
+    assert manifest.build.rejected == {"language_not_chosen": 1}
     card = DatasetCard.load(tmp_path / "out/README.md")
     assert card.data.license == "cc-by-sa-4.0"
     assert "English Wiktionary" in card.text
