@@ -60,6 +60,7 @@ class Section:
     blocks: list[Block]
     intro: str = ""
     warnings: list[str] = field(default_factory=list)
+    facts: list[tuple[str, str]] = field(default_factory=list)
 
 
 def _data_url(content: bytes, kind: str) -> str:

@@ -109,8 +109,8 @@ def _section(group: Sequence[Outcome], everyone: Sequence[Outcome]) -> Section:
         warnings.append(f"Cannot be compared here, having no run of this task: {', '.join(absent)}.")
     main, *rest = task.blocks(group, everyone)
     compared = _comparisons([outcome for outcome in group if outcome.scored], warnings)
-    facts = ", ".join(f"{key} {first.signature[key]}" for key in task.facts if key in first.signature)
-    return Section(task.name, [main, *compared, *rest], f"{task.about} Signature: {facts}.", warnings)
+    facts = [(key, value) for key, value in first.public_signature.items() if key in task.facts]
+    return Section(task.name, [main, *compared, *rest], task.about, warnings, facts)
 
 
 def _differing(first: Outcome, second: Outcome, keys: set[str]) -> str:
@@ -148,9 +148,11 @@ def _runs(outcomes: Sequence[Outcome]) -> Table:
     for outcome in outcomes:
         run = outcome.run
         date = f"{datetime.fromtimestamp(run.raw.date, timezone.utc):%Y-%m-%d %H:%M}" if run.raw.date else ""
-        signature = format_signature(outcome.public_signature)
+        signature = format_signature(outcome.public_signature).replace("|", " | ")
         rows.append([outcome.label, outcome.task.name, run.back_end, date, count(outcome.size), signature])
-    return Table("Settings", ["Run", "Task", "Back end", "Started (UTC)", "Items", "Signature"], rows)
+    return Table(
+        "Settings", ["Run", "Task", "Back end", "Started (UTC)", "Items", "Signature"], rows, prose=True
+    )
 
 
 def _attention(path: Path) -> Iterator[tuple[Path, Section]]:

@@ -1,6 +1,7 @@
 """Reading what the harness writes: a results file, and the sample files that carry its time stamp."""
 
 import json
+import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -96,7 +97,7 @@ class Run:
     def reported(self, name: str, metric: str) -> Interval | None:
         scores = self.raw.results.get(name, {})
         mean, stderr = scores.get(f"{metric},none"), scores.get(f"{metric}_stderr,none")
-        if not isinstance(mean, int | float):
+        if not (isinstance(mean, int | float) and math.isfinite(mean)):
             return None
         return Interval(mean, stderr if isinstance(stderr, int | float) else None)
 

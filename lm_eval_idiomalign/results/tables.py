@@ -13,6 +13,7 @@ from lm_eval_idiomalign.results.scored import Interval
 
 # Shown as they are, to these decimals. Every other metric is a rate or a cosine, shown times 100.
 _UNSCALED = {"creativity": 3, "rounds": 1}
+_HIGHEST = {"creativity": 0.5, "rounds": float("inf")}
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,9 @@ class Table:
     """Whether it is narrow enough to stand beside another."""
     prose: bool = False
 
-    def numeric(self, column: int) -> bool:
-        return any(isinstance(row[column], Number) for row in self.rows)
+    @property
+    def numeric(self) -> list[bool]:
+        return [any(isinstance(row[n], Number) for row in self.rows) for n in range(len(self.columns))]
 
 
 def figure(found: Interval | None, metric: str, *, difference: bool = False, bare: bool = False) -> Cell:
@@ -73,7 +75,7 @@ def figure(found: Interval | None, metric: str, *, difference: bool = False, bar
     if not bare and (margin := found.margin) and margin > 1e-12:
         low, high = found.mean - margin, found.mean + margin
         if not signed and found.mean >= 0:
-            low, high = max(low, 0), high if metric == "rounds" else min(high, 1)
+            low, high = max(low, 0), min(high, _HIGHEST.get(metric, 1))
         bounds = (low * scale, high * scale)
     return Number(found.mean * scale, _UNSCALED.get(metric, 1), bounds, signed)
 
@@ -99,7 +101,7 @@ def _markdown_cell(cell: Cell) -> str:
 
 
 def to_markdown(table: Table) -> str:
-    rule = ["---:" if table.numeric(column) else "---" for column in range(len(table.columns))]
+    rule = ["---:" if numeric else "---" for numeric in table.numeric]
     header, *body = ([_markdown_cell(cell) for cell in row] for row in [table.columns, *table.rows])
     return "".join(f"| {' | '.join(row)} |\n" for row in [header, rule, *body])
 
@@ -122,7 +124,7 @@ _LATEX = str.maketrans(
 
 
 def to_latex(table: Table) -> str:
-    alignment = "".join("r" if table.numeric(column) else "l" for column in range(len(table.columns)))
+    alignment = "".join("r" if numeric else "l" for numeric in table.numeric)
     header, *body = (
         " & ".join(one_line(str(cell)).translate(_LATEX) for cell in row) + r" \\"
         for row in [table.columns, *table.rows]

@@ -55,6 +55,7 @@ def metric_table(outcomes: Sequence[Outcome]) -> Table:
         ["Metric", *(outcome.label + ", by items" * by_items for outcome, by_items in kinds)],
         [[m, *(figure(o.over(m, by_items=by_items), m) for o, by_items in kinds)] for m in task.metrics],
         "“By items” weights each direction by its size; other figures are means over directions." * both,
+        half=len(kinds) == 1,
     )
 
 

@@ -9,6 +9,7 @@ from tests.results.making import (
     DEMO,
     chooser,
     copy,
+    edit_json,
     edit_lines,
     embeddings,
     idiomalign,
@@ -153,4 +154,7 @@ def test_bad_input_is_named(world, tmp_path):
     assert "holds 19 samples, but the run scored 20" in refusal("report", folder, *out)
     samples.write_bytes(samples.read_bytes()[:-50])
     assert "line 19, is not a sample" in refusal("report", folder, *out)
+    results = folder / world.runs["weak"].name
+    edit_json(results, lambda run: run["results"][f"{MCQ}_de_en"].update({"acc,none": float("nan")}))
+    assert f"the acc of {MCQ}_de_en is not a number" in refusal("report", folder, *out)
     assert not (tmp_path / "r.html").exists()

@@ -6,6 +6,7 @@ from huggingface_hub import parse_eval_result_entries
 
 from lm_eval_idiomalign.data.benchmark import open_benchmark
 from lm_eval_idiomalign.results.framing import Framing
+from lm_eval_idiomalign.results.protocols.catalogue import TASKS
 from tests.lotbench import table
 from tests.results.making import (
     DEMO,
@@ -17,6 +18,7 @@ from tests.results.making import (
     idiomalign,
     refusal,
     save,
+    writer,
 )
 from tests.support.harness import run_lm_eval, task_manager
 from tests.support.players import ScriptedLM
@@ -182,6 +184,24 @@ def test_a_submission_holds_no_copy_of_the_data(world):
     ):
         assert private not in game
     assert "127.0.0.1" not in everything_in(world.submissions / "gen")
+
+
+def test_each_task_has_one_adapter():
+    for leaf in task_manager().all_subtasks:
+        assert sum(task.owns(leaf) for task in TASKS.values()) == 1, leaf
+
+
+def test_one_condition_with_examples(world, tmp_path, out):
+    metadata = DEMO | {"idiomalign_embedder": world.endpoint}
+    path = save(tmp_path / "run", writer("m"), "gidiomalign_gen_gloss", metadata, num_fewshot=1)
+    idiomalign("submit", path, "--out", out)
+    assert "on 2,880 items" in idiomalign("verify", out, *world.options)
+
+
+def test_the_pooled_additional_languages(world, release, tmp_path, out):
+    metadata = {"idiomalign_data": str(release), "idiomalign_embedder": world.endpoint}
+    idiomalign("submit", save(tmp_path / "run", writer("m"), "gidiomalign_gen_extra", metadata), "--out", out)
+    assert "verified" in idiomalign("verify", out, "--data", release, "--embedder", world.endpoint)
 
 
 def test_the_game_with_pictures(world, tmp_path, out, serve):

@@ -1,5 +1,6 @@
 """The tasks that can be reported and submitted, and finding them in a run."""
 
+from lm_eval_idiomalign.errors import IdiomAlignError
 from lm_eval_idiomalign.harness.families import FAMILIES
 from lm_eval_idiomalign.results.outcomes import Outcome
 from lm_eval_idiomalign.results.protocols.base import Task
@@ -31,8 +32,10 @@ def outcomes_of(run: Run) -> list[Outcome]:
     for leaf in run.raw.configs:
         signature = run.metadata(leaf).get("signature")
         task = next((task for task in TASKS.values() if task.owns(leaf)), None)
-        # A run with --predict_only has no scores.
-        if task and signature and run.reported(leaf, task.shown[0]):
+        predict_only = "bypass,none" in run.raw.results.get(leaf, {})
+        if task and signature and not predict_only:
+            if not run.reported(leaf, task.shown[0]):
+                raise IdiomAlignError(f"{run.path}: the {task.shown[0]} of {leaf} is not a number")
             key = (task.name, format_signature(signature))
             found.setdefault(key, Outcome(run, task, signature)).leaves.append(leaf)
     return list(found.values())
