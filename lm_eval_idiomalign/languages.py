@@ -21,11 +21,12 @@ _NAMES = {
     "ko": "Korean",
     "pl": "Polish",
     "pt": "Portuguese",
+    "sh": "Serbo-Croatian",  # Wiktionary's code; langcodes would make it Serbian.
     "th": "Thai",
     "vi": "Vietnamese",
     "zh": "Chinese",
 }
-_CODES = {name.lower(): code for code, name in _NAMES.items()}
+_CODES = {text: code for code, name in _NAMES.items() for text in (code, name.lower())}
 
 
 @cache

@@ -1,14 +1,16 @@
 """What differs between the harness's back ends, asked in one place."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
 from lm_eval.api.model import TemplateLM
 
 from lm_eval_idiomalign.replies import CUT_MARK
+from lm_eval_idiomalign.settings import holds_secret
 
 Context = Any
 """A rendered prompt: text, or an API back end's list of messages."""
@@ -74,17 +76,41 @@ class BackEnd:
     @contextmanager
     def reporting_to(self, hook: Any) -> Iterator[None]:
         """Have each reply passed to `hook.add_partial` as it arrives, and marked if a server cut it off."""
-        lm, stock_hook = self.lm, getattr(self.lm, "cache_hook", None)
-        lm.set_cache_hook(hook)
-        if self.is_api:
-            stock_parse = lm.parse_generations
-            lm.parse_generations = lambda outputs, **more: _marked(stock_parse(outputs, **more), outputs)
-        try:
-            yield
-        finally:
-            lm.set_cache_hook(stock_hook)
+        lm = self.lm
+        with ExitStack() as undo:
+            undo.callback(lm.set_cache_hook, getattr(lm, "cache_hook", None))
+            lm.set_cache_hook(hook)
             if self.is_api:
-                del lm.parse_generations
+                stock_parse = lm.parse_generations
+                lm.parse_generations = lambda outputs, **more: _marked(stock_parse(outputs, **more), outputs)
+                undo.callback(delattr, lm, "parse_generations")
+                # After a failed request the harness logs its headers, key and all.
+                log, hide = logging.getLogger("lm_eval.models.api_models"), _hiding(self._keys())
+                log.addFilter(hide)
+                undo.callback(log.removeFilter, hide)
+            elif self.is_a("HFLM") and (config := getattr(lm.model, "generation_config", None)):
+                # A model's own limit would silently win over the cap that we pass.
+                undo.callback(setattr, config, "max_new_tokens", config.max_new_tokens)
+                config.max_new_tokens = None
+            yield
+
+    def _keys(self) -> list[str]:
+        sent = (
+            str(value).removeprefix("Bearer ")
+            for k, value in self.lm.header.items()
+            if holds_secret(k, value)
+        )
+        return [key for key in sent if key.strip()]
+
+
+def _hiding(keys: list[str]) -> Callable[[logging.LogRecord], bool]:
+    def hide(record: logging.LogRecord) -> bool:
+        record.msg, record.args = record.getMessage(), ()
+        for key in keys:
+            record.msg = record.msg.replace(key, "***")
+        return True
+
+    return hide
 
 
 def _marked(replies: list[str | None], outputs: Any) -> list[str]:

@@ -8,7 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import PurePath
 from types import SimpleNamespace
 from typing import Any
@@ -110,21 +110,24 @@ class Model:
 
     def loglikelihood(self, requests: Sequence[Instance]) -> list[tuple[float, bool]]:
         """For requests whose arguments are a context and its continuation."""
-        keys = [self._key("likelihood", context_text(r.args[0]), r.args[1]) for r in requests]
-        missing = {key: r for key, r in zip(keys, requests, strict=True) if key not in self.journal}
-        for request in missing.values():
-            budget.check_fits(self.back_end, context_text(request.args[0]) + request.args[1])
+        # A context is hashed once for all its continuations.
+        context_key = cache(lambda text: self._key("likelihood", text))
+        keys = [context_key(context_text(request.args[0])) + request.args[1] for request in requests]
+        results = {key: self.journal[key] for key in keys if key in self.journal}
+        missing = {key: request for key, request in zip(keys, requests, strict=True) if key not in results}
+        if self.back_end.window is not None:
+            for request in missing.values():
+                budget.check_fits(self.back_end, context_text(request.args[0]) + request.args[1])
 
         def save(_: str, arguments: tuple[Context, str], result: tuple[float, bool]) -> None:
-            key = self._key("likelihood", context_text(arguments[0]), arguments[1])
-            if missing.pop(key, None):
-                self.journal[key] = [float(result[0]), bool(result[1])]
+            key = context_key(context_text(arguments[0])) + arguments[1]
+            results[key] = self.journal[key] = (float(result[0]), bool(result[1]))
 
         if batch := [_plain(request, "loglikelihood", request.args) for request in missing.values()]:
-            for request, result in zip(batch, self._call("loglikelihood", batch, save), strict=True):
-                if missing:
-                    save("loglikelihood", request.args, result)
-        return [tuple(self.journal[key]) for key in keys]
+            for key, result in zip(missing, self._call("loglikelihood", batch, save), strict=True):
+                if key not in results:
+                    save("loglikelihood", missing[key].args, result)
+        return [(results[key][0], results[key][1]) for key in keys]
 
     def likelihoods(self, continuations: Sequence[tuple[Context, str]]) -> list[float]:
         requests = [Instance("loglikelihood", {}, tuple(arguments), 0) for arguments in continuations]

@@ -110,6 +110,10 @@ class PluginTask(ConfigurableTask):
     def download(self, *args: Any, **kwargs: Any) -> None:
         self.dataset = {"test": _Docs(self.load_docs())}
 
+    def doc_to_prefix(self, doc: Doc) -> str | None:
+        prefix = self.config.gen_prefix  # The harness would compile it as a template for every doc.
+        return super().doc_to_prefix(doc) if prefix and "{" in prefix else prefix
+
     def set_config(self, key: str, value: Any, update: bool = False) -> None:
         if key == "generation_kwargs" and update:
             value, update = decoding.merged(self.config.generation_kwargs, value), False

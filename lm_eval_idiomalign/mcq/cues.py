@@ -1,136 +1,124 @@
-"""The wording by which a reply states, doubts or takes back a choice, in the benchmark's languages."""
+"""The wording by which a reply states, doubts or takes back a choice, in the benchmark's languages.
+
+Every repetition that could scan far is bounded, so that reading stays linear in a reply's length.
+"""
 
 import re
 
-_LATIN = r"A-Za-zÀ-ɏ0-9"
+from lm_eval_idiomalign.mcq.prompt import OPENING
+
+_LATIN = "A-Za-zÀ-ɏ0-9"
 _START, _END = rf"(?<![{_LATIN}])", rf"(?![{_LATIN}])"
-# Not the C of "C'est" nor the A of "A-list".
-_ALONE = rf"(?![{_LATIN}]|['’-][a-zà-ÿ])"
+_ALONE = rf"(?![{_LATIN}]|['’-][a-zà-ÿ])"  # Not the C of "C'est", nor the A of "A-list".
 _WRAP = r"""[\s"'`*_$(\[{<>“”„«»「『【]{0,12}"""
 _UNWRAP = r"""[ "'`*_$)\]}”»」』】]{0,8}"""
 
 _ANSWER = (
-    r"answer|antwort|lösung|réponse|respuesta|resposta|risposta|odpowiedź|odpowiedzią|vastaus|ответ|đáp án"
-    r"|答案|正解|正答|答え|回答|解答|정답|답|คำตอบ|الإجابة|الجواب"
+    "answer|antwort|lösung|réponse|respuesta|resposta|risposta|odpowiedzią|odpowiedź|vastaus|ответ|đáp án"
+    "|答案|正解|正答|答え|回答|解答|정답|คำตอบ|الإجابة|الجواب"
 )
 _OPTION = (
-    r"option|choice|letter|equivalent|match|idiom|opción|opção|opcja|alternativa|letra|lettre|choix"
-    r"|vaihtoehto|wariant|вариант|选项|選項|選択肢"
+    "option|choice|letter|equivalent|match|idiom|opción|opção|opcja|alternativa|letra|lettre|choix"
+    "|vaihtoehto|wariant|вариант|选项|選項|選択肢"
 )
 _RIGHT = (
-    r"correct[ae]?|right|best|final|closest|most (?:appropriate|suitable|accurate|fitting|likely)|corret[ao]"
-    r"|richtige?|poprawna|prawidłowa|oikea|bonne|đúng|الصحيحة|正确的?|正確的?|最佳|正しい"
-)
-_IS = (
-    r"is|was|would be|should be|must be|will be|seems to be|ist|lautet|est|es|é|è|to|jest|on|là"
-    r"|是|为|為|应该是|应为|应选|应该选|は|は、|은|는|คือ|هي|هو"
+    "correct[aeo]?|right|best|final|closest|most (?:appropriate|suitable|accurate|fitting|likely)|corret[ao]"
+    "|richtige?|poprawna|prawidłowa|oikea|bonne|đúng|الصحيحة|正确的?|正確的?|最佳|最合适的|正しい"
 )
 _FILLER = (
-    r"therefore|thus|then|here|clearly|definitely|probably|most likely|likely|actually|indeed|also|la|a|die"
+    "therefore|thus|then|clearly|definitely|probably|most likely|likely|actually|indeed|also|donc|la|die"
+)
+_IS = (
+    rf"(?:(?:is|was|(?:would|should|must|will|seems to) be|ist|lautet|est|es|é|è|to|jest|on|là|هي|هو){_END}"
+    rf"(?: (?:{_FILLER}|a(?= (?:{_OPTION}) ))(?= )){{0,2}}|应该?[是为选]|[是为為は은는]|คือ)[ :、]{{0,2}}"
 )
 _PICK = (
-    r"I(?:'d|'ll| would| will)? (?:choose|pick|select|go with|say)|going with|it(?:'s| is| must be| should be)"
-    r"|je choisis|elijo|escolho|wybieram|ich wähle|valitsen|选择|選擇|故选|应选|我选|选|選"
+    r"(?:I(?:'d|'ll| would| will)? (?:choose|pick|select|go with)|going with|je choisis|elijo|escolho|wybieram"
+    r"|ich wähle|valitsen|it(?:'s| is| must be)(?= \W{0,3}(?-i:[A-D])\W{0,3}$))(?![a-z]):?|[故应我]选择?"
 )
-_NAMED = rf"(?:(?:the )?(?:{_OPTION}){_WRAP}:?{_WRAP})?"
-_OR = r"or|and|either|oder|und|ou|et|o|y|e|lub|albo|i|tai|ja|或者|或|和|与|及|または|か|と"
+_OR = "or|and|oder|und|ou|et|o|y|e|lub|albo|i|tai|ja|或者|或|和|与|及|または|か|と"
+_QUOTED_TEXT = r"""(?:[.,:]? ?[("“][^\n]{1,80}?[)"”]{1,2},? )?"""
 
 CUE = re.compile(
-    rf"""(?P<field>["'](?:[a-z]{{1,12}}[_ ])?(?:{_ANSWER}|{_OPTION})["']\s{{0,4}}:)"""
-    rf"|\\boxed|<answer>"
-    rf"|{_START}(?:{_ANSWER})(?: (?:{_RIGHT}|to (?:this|the|your) question))?{_UNWRAP}"
-    rf"(?:[:=]|(?:{_IS}){_END}(?: (?:{_FILLER})(?= ))*[ :]{{0,2}}|(?:是|为|為|は)|\n|(?= ?[(\[]?(?-i:[A-D]){_ALONE}))"
-    rf"|(?P<weak>{_START}(?:(?:{_RIGHT}) ?(?:{_OPTION})|(?:{_OPTION}) (?:{_RIGHT}))[^.:\n]{{0,80}}?"
-    rf"(?:{_UNWRAP}:| (?:{_IS}){_END}:?|是|为|為|は)|{_START}(?:{_PICK})(?![a-z]):?)",
+    # A JSON field, or markup.
+    rf"""(?P<field>["'](?:[a-z]{{1,12}}[_ ])?(?:{_ANSWER}|option|choice)["']\s{{0,4}}:)|\\boxed|<answer>"""
+    # "Answer: B", "the answer is B".
+    rf"|{_START}(?:{_ANSWER})(?: (?:{_RIGHT}|here|to (?:this|the|your) question))?{_UNWRAP}"
+    rf"(?:[:=\n]|{_IS}|(?=[(\[]?(?-i:[A-D]){_UNWRAP}(?:[.。\n]|$)))"
+    # "The correct option is B", "I choose B".
+    rf"|(?P<weak>{_START}(?:(?:{_RIGHT}) ?(?:{_OPTION})|(?:{_OPTION}) (?:{_RIGHT}))[^.:\n]{{0,140}}?"
+    rf"(?:{_UNWRAP}:|{_START}{_IS})|{_START}(?:{_PICK}))"
+    # "B is correct".
+    rf"|{_START}(?:option )?(?P<letters>(?-i:(?:[A-D] ?(?:{_OR}|,) ?){{0,3}}[A-D])){_UNWRAP}{_QUOTED_TEXT}"
+    rf"(?:(?:is|ist|est|es|é|jest|on) (?:the |die |la |a )?(?:{_RIGHT}|answer){_END}(?! (?:only )?if )"
+    r"|best (?:conveys|matches|captures|fits)|fits best|(?:选项)?是?正确|が正解|が正しい)",
     re.I,
 )
-LETTER_THEN_CUE = re.compile(
-    rf"{_START}((?:[A-D] ?(?:{_OR}|,) ?){{0,3}}[A-D]){_UNWRAP}"
-    rf"(?i:(?:is|ist|est|es|é|jest|on) (?:the |die |la |a )?(?:{_RIGHT}|answer){_END}(?! (?:only )?(?:if|in|for) )"
-    r"|(?:选项)?(?:是)?正确|が正解|が正しい)"
+QUOTED_VALUE = re.compile(r"""\s{0,8}(["'])(.*?)(?:\1(?=\s{0,8}(?:[,}]|$))|$)""", re.M)
+OPENS_WITH_ANSWER = re.compile(
+    rf"(?:[\W_]|json|the |(?:{_RIGHT}) ){{0,16}}(?:{_ANSWER}|boxed|(?<=correct )(?:{_OPTION}))", re.I
 )
-QUOTED_VALUE = re.compile(r"""\s{0,8}(["'])(.*?)(?:\1(?=\s*(?:[,}]|$))|$)""", re.M)
-OPENS_WITH_ANSWER = re.compile(rf"(?:[\W_]|json|the |(?:{_RIGHT}) ){{0,16}}(?:{_ANSWER}|boxed)", re.I)
+ANSWER_TEMPLATE = re.compile(
+    r"""(?:Output Format:\s{0,4})?\{?\s{0,4}"Answer": "\(A, B, C, or D\)"\s{0,4}\}?"""
+)
+QUESTION = re.compile(
+    rf"{re.escape(OPENING)}|Options:\s{{1,4}}(?P<options>(?:[A-D]\. [^\n]{{0,200}}\n){{4}})\s{{0,4}}Question:"
+)
 
-LETTER = re.compile(rf"{_START}(?<![-'’.])[A-D]{_ALONE}")
+CAPITAL = re.compile(rf"{_START}[A-Z]{_END}")
+LETTER = re.compile(rf"{_START}(?<![-'’])(?<![A-Z]\.)[A-D]{_ALONE}(?!\.[A-Z]\.)")
+LETTER_ALONE = re.compile(r"[\W_]{0,24}([A-Da-d])(?:(?!\?)[\W_]){0,24}")
+SMALL_LETTER = re.compile(r"[\s*\"']{0,4}[(\[]?([a-d])[)\].](?:\s|$)")
 LEADING_LETTERS = re.compile(
-    rf"{_WRAP}(?i:{_NAMED})([A-H]{_ALONE}(?:{_UNWRAP}(?:[,/&、|]\s?(?:{_OR})?|{_OR}){_WRAP}"
-    rf"(?:option )?[A-D]{_ALONE}(?! (?:is|are|would|has|means|does){_END}))*)"
+    rf"{_WRAP}(?i:(?:either |both |the )?(?:{_OPTION})s?{_WRAP}:?{_WRAP}|either |both )?"
+    rf"([A-H]{_ALONE}(?:{_UNWRAP}(?:[,/&、|]\s?(?:{_OR})?|{_OR}){_WRAP}(?i:option )?[A-D]{_ALONE}"
+    rf"(?! (?:is|would|has|means|does){_END})){{0,7}})"
 )
-BRACKETED_SMALL = re.compile(r"[\s*\"']{0,4}[(\[]?([a-d])[)\].](?:\s|$)")
-OPENS_WITH_LETTER = re.compile(r"[\s*\"'`]{0,6}[(\[]?[A-D](?:[.):\]]|\*\*| [-–—] |, (?:because|since|as) )")
+OPENS_WITH_LETTER = re.compile(r"[\s*\"'`]{0,6}[(\[]?[A-D](?:[.):\]]|\*\*| [-–—] |,? (?:because|since) )")
 ALTERNATIVE = re.compile(
     rf"(?:\b(?:or|and|oder|ou|lub|tai)\b|或者?)(?: maybe| perhaps| possibly)?{_WRAP}([A-D]){_ALONE}(?! is)"
 )
-LIST_ENTRY = re.compile(r"(?:^[\s*\-•]{0,6}(?:Option )?|(?<= ))\(?([A-D])\*{0,2}[.):]\*{0,2} ", re.M)
-LIST_AHEAD = re.compile(r"\s{0,8}\W{0,4}[A-D][.):][^\n]*\n\s{0,4}\W{0,4}[A-D][.):]")
+LIST_ENTRY = re.compile(r"(?:^[ *\-•]{0,6}(?:Option )?|(?<= ))\(?([A-D])\*{0,2}[.):]\*{0,2} ", re.M)
+LIST_AHEAD = re.compile(r"\W{0,8}A[.):] [^\n]*\n[^\w\n]{0,4}B[.):] ")
+WORDS_BETWEEN = re.compile(
+    rf"{_START}(?!(?:{_ANSWER}|{_RIGHT}|the|json|boxed|option){_END})[^\W\d_]{{3}}|(?i:final)", re.I
+)
 
 NOT_ASSERTED = re.compile(
     r"(?:\b(?:if|whether|unless|suppose|assuming|wrong|incorrect|tempting|neither|nor|for example|e\.g\.)"
     r"|(?:n't|not) (?:think|believe|sure|say)(?: that)?|might think(?: that)?|如果|不|错误的?)"
-    r"[\s,:{]{0,4}(?:the |option )?(?:correct )?$",
+    r"[\s,:{]{0,4}(?:the )?(?:correct )?$",
     re.I,
 )
 DENIED = re.compile(
-    rf"{_UNWRAP}(?:\?|unless\b|is(?: not|n't| wrong| incorrect| too| a literal)\b|ではな|ではあり)", re.I
+    rf"{_UNWRAP}(?:\?|unless\b|is(?: not|n't| wrong| incorrect| too| a literal)\b|では[なあ])", re.I
 )
 FINALLY = re.compile(r"\b(?:final(?:ly)?|actually|wait|correction|instead|second thought)\b[^\n]*$", re.I)
 SECOND_THOUGHT = re.compile(
-    r"\b(?:wait|hmm+|actually|second thought|reconsider|let me|unless)\b|等等|不对", re.I
+    r"\b(?:wait|hmm+|actually|second thought|reconsider|let me|unless|but)\b|等等|不对", re.I
 )
 RETRACTION = re.compile(
-    r"(?:^|[\n.!?}] ?)\s{0,4}(?:wait|no,|hmm+|actually,? no|on second thought|scratch that|等等|不对)(?![a-z])"
+    r"[\n.!?}]\s{0,4}(?:wait|no,|hmm+|actually,? no|on second thought|scratch that|等等|不对)(?![a-z])"
     r"(?![^\n]{0,80}\b(?:yes|that'?s (?:right|correct)|still)\b)",
     re.I,
 )
 DOUBT = re.compile(
-    r"\b(?:not|no|never|none|neither|nor|cannot|\w+n't|wrong|incorrect|unsure|maybe|perhaps|unlikely|unrelated"
-    r"|literal|out|eliminate|except|nicht|kein\w*|falsch|pas|não|nie|ei|incorrect[ao]|incorret[ao])\b"
-    r"|不|没|错|ない|ません"
+    r"\b(?:not|no|never|none|neither|nor|cannot|wrong|incorrect[ao]?|unsure|maybe|perhaps|unlikely|unrelated"
+    r"|unless|literal|out|eliminate|except|nicht|keine?|falsch|pas|não|nie|ei|incorret[ao])\b|n't\b|不|没|错|ない|ません"
 )
+"""Matched against folded text."""
 
-_NEXT_QUESTION = re.compile(
-    r"You are a cross lingual expert|^\W{0,4}Source Idiom:[^\n]*\n[\s\S]{0,200}?Options:|^(?:Question|Input):",
-    re.M,
-)
-_TEMPLATE = re.compile(r"""(?:Output Format:\s{0,4})?\{?\s{0,4}"Answer": "\(A, B, C, or D\)"\s{0,4}\}?""")
-_WORD = re.compile(
-    r"A (?!(?:is|was|and|or|because|since|as|seems|fits|would|ist|est|es|é|o|ou|y|jest|on)\b)[\"'“]?[^\W\d_]"
+_ARTICLE = re.compile(
+    r"A (?!(?:is|was|and|or|because|since|as|seems|fits|best|would|ist|est|es|é|o|ou|y|jest|on)\b)[\"'“]?[^\W\d_]"
 )
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[。\n]")
 
 
-def own_turn(text: str) -> tuple[str, bool]:
-    """The reply without the prompt's answer template, and up to any question that the model invents next.
-
-    Base models go on to write a new question and answer that too. The flag says whether this one did.
-    """
-    text = _TEMPLATE.sub("", text).strip()
-    found = _NEXT_QUESTION.search(text)
-    if (
-        found
-        and found.start()
-        and not found[0].startswith("Q" if "Options:" not in text[found.end() :] else "\0")
-    ):
-        before = text[: found.start()].strip()
-        if CUE.search(before) or LEADING_LETTERS.match(before) or found[0].startswith("You"):
-            return before, True
-    return text, False
-
-
 def is_word(text: str, position: int) -> bool:
     """Whether the capital at `position` is a word, as in "A piece of cake" and "A resposta"."""
-    return _WORD.match(text, position) is not None and not text[:position].lower().endswith("option ")
+    labelled = text[max(0, position - 7) : position].lower() == "option "
+    return not labelled and _ARTICLE.match(text, position) is not None
 
 
 def sentences(text: str) -> list[str]:
     return _SENTENCE_END.split(text)
-
-
-def first_sentence(text: str) -> str:
-    return _SENTENCE_END.split(text, maxsplit=1)[0]
-
-
-def without_phrase(text: str, phrase: str) -> tuple[str, int]:
-    """`text` with each whole-word occurrence of `phrase` blanked, and their number."""
-    return re.subn(rf"{_START}{re.escape(phrase)}{_END}", "|", text) if phrase in text else (text, 0)

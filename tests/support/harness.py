@@ -78,7 +78,7 @@ def evaluate_on_ranks(world_size, make_model, tasks, metadata=None, **options):
         for process in processes:
             process.start()
         for process in processes:
-            process.join(600)
+            process.join(200)
             process.kill()
         assert [process.exitcode for process in processes] == [0] * world_size
         return pickle.loads(Path(folder, "results").read_bytes())
@@ -107,6 +107,10 @@ def _rank(rank, world_size, folder, make_model, tasks, metadata, options):
 
         def barrier(self):
             dist.barrier()
+
+        def loglikelihood(self, requests):
+            dist.barrier()
+            return super().loglikelihood(requests)
 
         def generate_until(self, requests):
             dist.barrier()  # Collective, as with --batch_size auto: uneven calls would hang.

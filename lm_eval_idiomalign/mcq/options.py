@@ -1,0 +1,64 @@
+"""Finds an item's options in a reply by their text."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+
+from lm_eval_idiomalign.text import fold, repaired
+
+Choice = frozenset[int]
+"""The options that a passage names. An index out of range stands for a letter such as E."""
+
+NOTHING: Choice = frozenset()
+_WRAPPING = " \n\"'`*{}.“”「」。"
+
+
+def key(text: str) -> str:
+    # Folding as Chinese lets a Simplified reply name a Traditional option, and harms no other script.
+    return fold(repaired(text), "zh")
+
+
+class Options:
+    def __init__(self, texts: Sequence[str]) -> None:
+        self.texts = [text.strip() for text in texts]
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return [key(text) for text in self.texts]
+
+    def one_of(self, choice: Choice) -> int | None:
+        """The option that `choice` stands for. Options with the same text are one."""
+        if choice and max(choice) < len(self.texts) and len({self.texts[i] for i in choice}) == 1:
+            return min(choice)
+        return None
+
+    def spelled_by(self, text: str) -> Choice:
+        """The options that are the whole of `text`; the exact spelling if several fold alike."""
+        own = key(text)
+        if not own or own not in self._keys:
+            return NOTHING
+        alike = frozenset(i for i, other in enumerate(self._keys) if other == own)
+        return frozenset(i for i in alike if self.texts[i].strip(_WRAPPING) == text.strip(_WRAPPING)) or alike
+
+    def agree(self, letters: Choice, text: str) -> bool:
+        """Whether `text` is the text of the option with one of these letters."""
+        return any(own == key(text) for i, own in enumerate(self._keys) if i in letters)
+
+    def opening(self, text: str) -> bool:
+        return any(own and key(text).startswith(own) for own in self._keys)
+
+    def within(self, text: str) -> tuple[Choice, str]:
+        """The options that `text` quotes, and its other words, folded."""
+        rest, named = key(text), NOTHING
+        # Longest first, so that an option inside another is not counted with it.
+        for own in sorted({own for own in self._keys if own and own in rest}, key=lambda k: (-len(k), k)):
+            rest, count = re.subn(rf"(?<![a-zà-ɏ]){re.escape(own)}(?![a-zà-ɏ])", "|", rest)
+            alike = frozenset(i for i, other in enumerate(self._keys) if other == own and count)
+            named |= frozenset(i for i in alike if self.texts[i] in text) or alike
+        return named, rest
+
+    def removed_from(self, text: str) -> str:
+        """So that the B of an option such as "plan B" is not taken for a letter."""
+        for option in self.texts:
+            text = text.replace(option, " ") if len(option) > 1 else text
+        return text
