@@ -8,8 +8,12 @@ from lm_eval_idiomalign import __version__
 from lm_eval_idiomalign.cli import attention, audit, dataset, lotbench, results
 from lm_eval_idiomalign.errors import IdiomAlignError
 
-# Locals can hold keys, so a crash must not print them.
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # It prints locals, which can hold keys.
+    rich_markup_mode=None,  # Rich help takes a quarter of a second to import.
+)
 
 
 def _print_version(asked: bool) -> None:

@@ -29,7 +29,8 @@ class ChoiceTask(IdiomTask):
     def check_model(self, lm: Any) -> None:
         if self.OUTPUT_TYPE == "multiple_choice" and BackEnd(lm).is_chat_only:
             raise IdiomAlignError(
-                f"{self.task_name} needs log-likelihoods, which chat APIs do not give. Use the task without _ll."
+                f"{self.task_name} needs log-likelihoods, which chat APIs do not give. "
+                "Use the task without _ll."
             )
 
     def construct_requests(self, doc: Doc, ctx: Any, **kwargs: Any) -> Any:

@@ -186,7 +186,7 @@ class Model:
         job.last_stage = job.cap == wanted or job.cap != stage
 
     def _find_server_cap(self, jobs: list[_Job], replies: dict[str, str]) -> None:
-        """A server's window is unknown, so the longest prompt goes first, with half the cap if it is refused."""
+        """A server's window is unknown, so the longest prompt goes first; each refusal halves the cap."""
         if not jobs or not self.back_end.is_api or self.back_end.cuts_prompts:
             return
         probe = max(jobs, key=lambda job: len(context_text(job.prompt.context).encode()))

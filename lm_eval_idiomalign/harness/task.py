@@ -1,6 +1,8 @@
 """The base of our tasks: YAML as usual, with the harness's traps closed."""
 
-from collections.abc import Callable, Sequence
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -28,6 +30,16 @@ class Request(Instance):
     """The harness's own type for this request."""
     filler: bool = False
     """Evens out the ranks' counts, and is never sent."""
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Making many lasting objects sets off collections that walk all of torch's and free nothing."""
+    with ExitStack() as undo:
+        if gc.isenabled():
+            gc.disable()
+            undo.callback(gc.enable)
+        yield
 
 
 class _Docs(list[Doc]):
@@ -107,6 +119,7 @@ class PluginTask(ConfigurableTask):
 
     # The harness's side.
 
+    @_without_collection()
     def download(self, *args: Any, **kwargs: Any) -> None:
         self.dataset = {"test": _Docs(self.load_docs())}
 
@@ -119,6 +132,7 @@ class PluginTask(ConfigurableTask):
             value, update = decoding.merged(self.config.generation_kwargs, value), False
         super().set_config(key, value, update)
 
+    @_without_collection()
     def build_all_requests(
         self,
         *,

@@ -33,8 +33,8 @@ _IS = (
     rf"(?: (?:{_FILLER}|a(?= (?:{_OPTION}) ))(?= )){{0,2}}|应该?[是为选]|[是为為は은는]|คือ)[ :、]{{0,2}}"
 )
 _PICK = (
-    r"(?:I(?:'d|'ll| would| will)? (?:choose|pick|select|go with)|going with|je choisis|elijo|escolho|wybieram"
-    r"|ich wähle|valitsen|it(?:'s| is| must be)(?= \W{0,3}(?-i:[A-D])\W{0,3}$))(?![a-z]):?|[故应我]选择?"
+    r"(?:I(?:'d|'ll| would| will)? (?:choose|pick|select|go with)|going with|je choisis|elijo|escolho"
+    r"|wybieram|ich wähle|valitsen|it(?:'s| is| must be)(?= \W{0,3}(?-i:[A-D])\W{0,3}$))(?![a-z]):?|[故应我]选择?"
 )
 _OR = "or|and|oder|und|ou|et|o|y|e|lub|albo|i|tai|ja|或者|或|和|与|及|または|か|と"
 _QUOTED_TEXT = r"""(?:[.,:]? ?[("“][^\n]{1,80}?[)"”]{1,2},? )?"""
@@ -109,7 +109,8 @@ DOUBT = re.compile(
 """Matched against folded text."""
 
 _ARTICLE = re.compile(
-    r"A (?!(?:is|was|and|or|because|since|as|seems|fits|best|would|ist|est|es|é|o|ou|y|jest|on)\b)[\"'“]?[^\W\d_]"
+    r"A (?!(?:is|was|and|or|because|since|as|seems|fits|best|would|ist|est|es|é|o|ou|y|jest|on)\b)"
+    r"[\"'“]?[^\W\d_]"
 )
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[。\n]")
 

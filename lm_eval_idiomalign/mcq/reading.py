@@ -71,7 +71,7 @@ def _start_of_next_question(text: str, options: Options) -> int | None:
 
 
 def _answered_at_once(text: str, statements: list[_Statement], options: Options) -> Choice:
-    """A model that answers and then runs on until it is cut off has answered; one still on its way has not."""
+    """A model that answers and then runs on until it is cut off has answered; one on its way has not."""
     if statements and cues.OPENS_WITH_ANSWER.match(text):
         choice = statements[0].choice
     elif "\n" in text and not _is_list(text):

@@ -1,7 +1,9 @@
+import lm_eval
 import pytest
 from lm_eval.tasks import TaskManager
 
 from lm_eval_idiomalign.harness import leaves
+from lm_eval_idiomalign.harness.registration import TASK_FOLDER
 from tests.support.harness import evaluate
 from tests.support.players import ScriptedLM, picks
 
@@ -58,5 +60,8 @@ def test_another_task_runs_beside_ours_as_it_does_alone(plain_task):
 def test_a_users_group_can_hold_ours(tmp_path):
     group = tmp_path / "mine.yaml"
     group.write_text("group: mine\ntask: [gidiomalign_mcq_zh_target, gidiomalign_demo_mcq]")
-    results = evaluate(picks("reference"), str(group), {"idiomalign_data": "demo"}, limit=2)
+    manager = TaskManager(
+        include_path=[TASK_FOLDER, tmp_path], include_defaults=False, metadata={"idiomalign_data": "demo"}
+    )
+    results = lm_eval.evaluate(picks("reference"), manager.load("mine"), limit=2)
     assert results["results"]["gidiomalign_mcq_zh_target"]["acc,none"] == 1

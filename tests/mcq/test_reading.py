@@ -17,7 +17,7 @@ OTHER_PROMPT = render_prompt(
 )
 CASES = [json.loads(line) for line in Path(__file__).with_name("replies.jsonl").read_bytes().splitlines()]
 
-REVIEW = "A. break the ice: to start talking\nB. spill the beans: to tell\nC. a piece of cake: easy\nD. bite the bullet: endure"
+REVIEW = "\n".join(f"{x}. {text}: a common saying" for x, text in zip("ABCD", OPTIONS, strict=True))
 
 # {X} is the letter and {T} its text.
 CHOOSING = [
