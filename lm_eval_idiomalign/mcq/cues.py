@@ -34,7 +34,8 @@ _IS = (
 )
 _PICK = (
     r"(?:I(?:'d|'ll| would| will)? (?:choose|pick|select|go with)|going with|je choisis|elijo|escolho"
-    r"|wybieram|ich wähle|valitsen|it(?:'s| is| must be)(?= \W{0,3}(?-i:[A-D])\W{0,3}$))(?![a-z]):?|[故应我]选择?"
+    r"|wybieram|ich wähle|valitsen"
+    r"|it(?:'s| is| must be)(?= \W{0,3}(?-i:[A-D])\W{0,3}$))(?![a-z]):?|[故应我]选择?"
 )
 _OR = "or|and|oder|und|ou|et|o|y|e|lub|albo|i|tai|ja|或者|或|和|与|及|または|か|と"
 _QUOTED_TEXT = r"""(?:[.,:]? ?[("“][^\n]{1,80}?[)"”]{1,2},? )?"""
