@@ -25,6 +25,7 @@ from lm_eval_idiomalign.data.rows import Pair
 from lm_eval_idiomalign.embedding import Embedder
 from lm_eval_idiomalign.errors import IdiomAlignError
 from lm_eval_idiomalign.generation.metrics import score_reply, scoring_signature
+from lm_eval_idiomalign.generation.pairs import gloss_leaks
 from lm_eval_idiomalign.generation.prompts import CONDITIONS
 from lm_eval_idiomalign.generation.similarity import measure
 from lm_eval_idiomalign.signature import Signature
@@ -218,10 +219,14 @@ def _ablate(
         "all": drops[:, ablation.ALL],
     }
     clusters = [pair.pair_id for pair in pairs]
+    leaks = np.array([gloss_leaks(pair) for pair in pairs])
+    difference = columns["top"] - columns["random"]
+    unleaked = np.where(leaks, np.nan, difference)
     with tables.parquet(folder / "ablation.parquet") as append:
-        append({"id": [pair.id for pair in pairs], "pair_id": clusters, **columns})
+        append({"id": [pair.id for pair in pairs], "pair_id": clusters, "gloss_leaks": leaks, **columns})
     return Ablation(
         blocked=list(zip(subject.layer_of[top].tolist(), subject.head_of[top].tolist(), strict=True)),
-        top_minus_random=statistics.mean(columns["top"] - columns["random"], clusters),
+        top_minus_random=statistics.mean(difference, clusters),
+        top_minus_random_unleaked=None if leaks.all() else statistics.mean(unleaked, clusters),
         **{name: statistics.mean(values, clusters) for name, values in columns.items()},
     )

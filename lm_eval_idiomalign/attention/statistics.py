@@ -1,6 +1,7 @@
 """Salient heads and their overlap, and correlations, each with what it should be set against."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -41,11 +42,13 @@ def chance_jaccard(size: int, of: int) -> float:
 
 
 def mean(values: Any, clusters: Sequence[str]) -> Interval:
+    """Of the values that are not NaN, of which there must be one."""
     found = estimate([Scores(values, clusters)])
     assert found is not None
     if found.stderr is None:
         return Interval(float(found.mean))
-    margin = float(stats.t.ppf(0.975, len(set(clusters)) - 1)) * found.stderr
+    known = len(set(compress(clusters, ~np.isnan(values))))
+    margin = float(stats.t.ppf(0.975, known - 1)) * found.stderr
     return Interval(float(found.mean), float(found.mean - margin), float(found.mean + margin))
 
 

@@ -70,6 +70,8 @@ class Ablation(msgspec.Struct, frozen=True):
     random: Interval
     all: Interval
     top_minus_random: Interval
+    top_minus_random_unleaked: Interval | None = None
+    """Without the pairs whose gloss contains the reference, where a head need only copy."""
 
 
 class Summary(msgspec.Struct, frozen=True, kw_only=True):
@@ -119,6 +121,8 @@ def findings(summary: Summary) -> list[str]:
             f"log-likelihood by {ablation.top.value:.2f} nats, and from as many random heads by "
             f"{ablation.random.value:.2f}: a difference of {ablation.top_minus_random:.2f}."
         )
+        if (unleaked := ablation.top_minus_random_unleaked) and unleaked != ablation.top_minus_random:
+            lines.append(f"Where the gloss does not contain the reference, the difference is {unleaked:.2f}.")
     if unlocated := 1 - (without["located"].value + given["located"].value) / 2:
         lines.append(
             f"In {unlocated:.1%} of replies no answer was found. They are measured whole and left out of the "

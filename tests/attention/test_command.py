@@ -146,6 +146,18 @@ def test_the_installed_command_reports_in_one_line(tmp_path):
     assert (result.returncode, result.stderr) == (1, "error: --limit must be at least 0.\n")
 
 
+def test_the_ablation_is_also_given_without_glosses_that_hold_the_answer(tmp_path, monkeypatch):
+    monkeypatch.setattr("lm_eval_idiomalign.attention.anchoring.read_idiom", lambda reply, pair: "x")
+    leaky = msgspec.structs.replace(tiny.PAIRS[0], source_gloss=f"To {tiny.PAIRS[0].target_idiom}")
+    pairs, settings = [leaky, *tiny.PAIRS[1:4]], Settings(max_new_tokens=1)
+    found = analysis.analyse(tiny.subject(), EMBEDDER, pairs, settings, tmp_path, {}).ablation
+    drops = pd.read_parquet(tmp_path / "ablation.parquet").set_index("id")
+    assert drops.index[drops.gloss_leaks].tolist() == [leaky.id]
+    assert found.top_minus_random_unleaked.value == pytest.approx(
+        (drops.top - drops.random).drop(leaky.id).mean()
+    )
+
+
 def test_a_larger_sample_holds_the_smaller():
     small, large = (set(sample(tiny.PAIRS, Settings(limit=limit))) for limit in (2, 3))
     assert len(small) == 144

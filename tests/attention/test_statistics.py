@@ -29,6 +29,7 @@ def test_a_means_interval_is_students():
     values = np.random.default_rng(0).normal(size=12)
     found = statistics.mean(values, names(12))
     assert (found.low, found.high) == pytest.approx(tuple(stats.ttest_1samp(values, 0).confidence_interval()))
+    assert statistics.mean([*values, np.nan], names(13)) == found
     assert statistics.mean([1.0, 3.0], ["a", "a"]) == Interval(2.0)
 
 
