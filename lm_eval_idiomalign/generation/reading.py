@@ -69,5 +69,5 @@ def _finished_candidates(reply: str, pair: Pair) -> list[Candidate]:
     if not cut:
         return list(candidates(text, pair))
     # Words that the cut interrupted are no answer. The ellipses show which candidates run up to it.
-    found = candidates(f"{text}{_INTERRUPTED}", pair)
-    return [one for one in found if one.rank < Rank.ASIDE and _INTERRUPTED not in one.text]
+    marked = candidates(f"{text}{_INTERRUPTED}", pair)
+    return [one for one in marked if one.rank < Rank.ASIDE and _INTERRUPTED not in one.text]

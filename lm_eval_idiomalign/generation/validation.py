@@ -8,6 +8,7 @@ from collections import defaultdict
 from statistics import fmean
 
 from lm_eval_idiomalign.data.benchmark import Benchmark, open_benchmark
+from lm_eval_idiomalign.data.rows import OptionType
 from lm_eval_idiomalign.embedding import Embedder, load_embedder
 from lm_eval_idiomalign.errors import IdiomAlignError
 from lm_eval_idiomalign.generation.metrics import score_reply
@@ -15,7 +16,11 @@ from lm_eval_idiomalign.generation.similarity import measure
 from lm_eval_idiomalign.settings import setting
 
 _COLUMNS = ("mean_sim", "acc_70", "acc_80", "sim", "chrf", "exact_match")
-_DISTRACTORS = {"lt": "literal translation", "lc": "lexical cue", "ca": "contextual association"}
+_DISTRACTORS: dict[OptionType, str] = {
+    "lt": "literal translation",
+    "lc": "lexical cue",
+    "ca": "contextual association",
+}
 
 
 def validate(benchmark: Benchmark, embedder: Embedder, size: int = 1000) -> dict[str, dict[str, float]]:
@@ -35,7 +40,7 @@ def validate(benchmark: Benchmark, embedder: Embedder, size: int = 1000) -> dict
         "a copy of the source": [pair.source_idiom for pair in pairs],
         "the gloss": [pair.source_gloss for pair in pairs],
         **{
-            f"distractor: {name}": [item.options[list(item.option_types).index(kind)] for item in items]
+            f"distractor: {name}": [item.options[item.option_types.index(kind)] for item in items]
             for kind, name in _DISTRACTORS.items()
         },
         "a random idiom of the language": [rng.choice(idioms[pair.target_lang]) for pair in pairs],
