@@ -71,6 +71,7 @@ def _likelihoods(subject: Subject, prompts: Sequence[Encoded], sets: Heads) -> N
         for row, (start, tail) in enumerate(zip(starts, tails, strict=True)):
             scores = logits[row, start - first : len(tail) - first].float().log_softmax(-1)
             result[row, variant] = scores.gather(1, ids[row, start : len(tail), None].to(scores.device)).sum()
+        del logits  # The largest tensor of the analysis: never hold two.
     return result
 
 
