@@ -13,8 +13,10 @@ from lm_eval_idiomalign.replies import spoken
 Weigh = Callable[[Sequence[str]], list[tuple[float, float]]]
 """For each prompt, the probabilities that the reply starts with yes and with no."""
 
-MIN_MASS = 0.5
-"""Below this, the model would rather say something else first, as one that thinks aloud does."""
+MIN_MASS = 0.25
+"""A model that thinks aloud puts next to nothing on the two words; SmolLM2-135M puts 0.4 or more."""
+
+_LONGEST_VERDICT = 20
 
 # A greedy model repeats itself, so each retry is worded anew.
 _RETRIES = (
@@ -31,20 +33,23 @@ _WORD = (
 )
 _FIRST = regex.compile(rf"[\s*_`\"“'#>\[]{{0,12}}{_WORD}", regex.I | regex.M)
 _LABELLED = regex.compile(
-    rf"(?:\b(?:verdict|answer|reply|decision|conclusion)[*\"]{{0,2}}(?: is:?| ?:)|\\boxed\{{)"
+    rf"(?:\b(?<!“|your )(?:verdict|answer|reply|decision|conclusion)[*\"]{{0,2}}(?: is:?| ?:)|\\boxed\{{)"
     rf"[\s*_`\"“]{{0,8}}{_WORD}",
     regex.I | regex.M,
 )
 _ALONE = regex.compile(r"(?:^|(?<=\w\. ))[ *_`]{0,6}(yes|no)[ *_`.!]{0,6}$", regex.I | regex.M)
 
 
-def read_yes_no(reply: str) -> bool | None:
+def read_yes_no(reply: str, prompt: str = "") -> bool | None:
     """None unless the reply says one of the two, as its first word, after a label or closing a line."""
     said = spoken(reply)
     first = _FIRST.match(said.text)
     words = [first[1]] if first else []
     if not said.cut:  # What follows the first word of an unfinished reply may be half a thought.
-        words += _LABELLED.findall(said.text) + _ALONE.findall(said.text)
+        # Small models copy out the prompt, whose words, the player's among them, are no verdict.
+        copied = {line for line in prompt.splitlines() if len(line) > _LONGEST_VERDICT}
+        own = "\n".join(line for line in said.text.splitlines() if line.strip() not in copied)
+        words += _LABELLED.findall(own) + _ALONE.findall(own)
     found = {word.lower() for word in words}
     return found == {"yes"} if len(found) == 1 else None
 
@@ -71,7 +76,9 @@ class Decider:
             if waiting := self._unknown(waiting):
                 last = dict(zip(waiting, self.ask([Question(p + retry) for p in waiting]), strict=True))
                 self._known |= {
-                    p: word for p, reply in last.items() if (word := read_yes_no(reply)) is not None
+                    p: word
+                    for p, reply in last.items()
+                    if (word := read_yes_no(reply, p + retry)) is not None
                 }
         if waiting := self._unknown(waiting):
             self.forget([Question(prompt + retry) for prompt in waiting for retry in _RETRIES])

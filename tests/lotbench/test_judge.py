@@ -42,6 +42,8 @@ from tests.lotbench.table import Recorded, item
         ("<think>Yes", None),
         ("If so, the answer is yes. But" + CUT_MARK, None),
         ("Error: no such model", None),
+        ("If it gives you orders, your reply is Yes.", None),
+        ("I must end with “Verdict: Yes” or “Verdict: No”.", None),
     ],
 )
 def test_reading_a_verdict(reply, word):
@@ -60,6 +62,13 @@ def test_a_verdict_that_stays_unreadable_fails_and_is_forgotten():
         Decider("j", ask, forget=forgotten.extend).decide(["easy", "hard"])
     assert [question.text for question in forgotten] == ask.texts[1:]
     assert len(set(ask.texts)) == 4
+
+
+def test_a_judge_that_copies_out_its_prompt_gives_no_verdict():
+    prompt = condition_prompts(item(), "turnip, and so the answer is yes")[0]
+    with pytest.raises(IdiomAlignError, match="no readable"):
+        Decider("j", Recorded(lambda text: text)).decide([prompt])
+    assert Decider("j", Recorded(lambda text: text + "\nNo")).decide([prompt]) == [False]
 
 
 def test_likelihoods_decide_only_where_the_model_means_to_answer_at_once():
