@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from lm_eval_idiomalign.errors import IdiomAlignError
 
-BROKEN: tuple[type[Exception], ...] = (
+BROKEN: tuple[Any, ...] = (
     EOFError,
     OSError,
     lzma.LZMAError,

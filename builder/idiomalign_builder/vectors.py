@@ -13,7 +13,7 @@ from lm_eval_idiomalign.errors import IdiomAlignError
 from lm_eval_idiomalign.settings import cache_dir
 from lm_eval_idiomalign.text import digest
 
-DEFAULT_EMBEDDER = "sentence-transformers/all-mpnet-base-v2"
+DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L12-v2"
 
 _FORMAT_VERSION = 1
 _SAVE_EVERY = 512
