@@ -2,6 +2,7 @@
 
 import json
 import logging
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
@@ -44,6 +45,11 @@ class BackEnd:
         return self.is_chat_only or (
             isinstance(self.lm, TemplateLM) and any(getattr(each, "chat_template", None) for each in holders)
         )
+
+    @property
+    def seed(self) -> int | None:
+        """What `--seed` gave torch. The other back ends hold their seed among their settings."""
+        return sys.modules["torch"].initial_seed() if self.is_a("HFLM") else None
 
     @cached_property
     def window(self) -> int | None:

@@ -163,7 +163,8 @@ class Model:
 
     def _reply_key(self, prompt: Prompt) -> str:
         picture = prompt.picture and hashlib.sha256(prompt.picture).hexdigest()
-        return self._key(context_text(prompt.context), prompt.settings, picture, prompt.repeat, prompt.tag)
+        draw = [prompt.repeat, prompt.tag, self.back_end.seed if prompt.settings.get("do_sample") else None]
+        return self._key(context_text(prompt.context), prompt.settings, picture, draw)
 
     def _wanted(self, prompt: Prompt) -> int:
         wanted = int(prompt.settings.get("max_gen_toks", budget.DEFAULT_CAP))

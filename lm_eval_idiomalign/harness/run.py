@@ -36,7 +36,7 @@ def answer_requests(wrapped: Any, requests: list["Request"]) -> list[Any]:
     for request in requests:
         if not request.filler:
             by_class[type(request.task)].append(request)
-    answers = {}
+    answers: dict[int, Any] = {}
     for kind, batch in by_class.items():
         answers.update(zip(map(id, batch), kind.answer(model, batch), strict=True))
     ranks.wait_for_others(lm, model.back_end.as_message("."))

@@ -90,7 +90,7 @@ class PluginTask(ConfigurableTask):
         """One response to each request of all tasks of this class."""
         written = [request for request in requests if request.kind == "generate_until"]
         scored = [request for request in requests if request.kind != "generate_until"]
-        replies = iter(model.generate([Prompt(*request.args[:2], origin=request) for request in written]))
+        replies = iter(model.generate([Prompt(r.args[0], r.args[1], origin=r) for r in written]))
         likelihoods = iter(model.loglikelihood(scored))
         return [next(replies if request.kind == "generate_until" else likelihoods) for request in requests]
 

@@ -326,3 +326,39 @@ def test_an_unknown_model_with_hidden_state_is_never_resumed():
     with pytest.raises(RuntimeError):
         evaluate(first, TASK, DEMO)
     assert score(evaluate(second, TASK, DEMO)) == 1
+
+
+def test_a_cache_does_not_replay_samples_drawn_with_another_seed(tiny_model, tmp_path):
+    def sampled(seed):
+        options = {
+            "model_args": f"pretrained={tiny_model}",
+            "use_cache": str(tmp_path / "db"),
+            "device": "cpu",
+        }
+        decoding = "temperature=1,max_gen_toks=16"
+        results = evaluate("hf", TASK, DEMO, limit=1, gen_kwargs=decoding, torch_random_seed=seed, **options)
+        return results["samples"][TASK][0]["resps"]
+
+    assert sampled(1) != sampled(2)
+
+
+@pytest.mark.parametrize("chat", [False, True])
+def test_likelihoods_from_a_completions_api(serve, tiny_model, chat):
+    def echo(call):
+        tokens = [byte_tokenizer().decode(token) for token in call.text[0][-2:]]
+        logprobs = [-3.0] * (len(call.text[0]) - 1) + [-1.0 if tokens == [" ", "C"] else -2.0, -9.0]
+        scores = {"token_logprobs": logprobs, "top_logprobs": [{"x": -0.5}] * len(logprobs)}
+        return Raw({"choices": [{"index": 0, "logprobs": scores}]})
+
+    task = "gidiomalign_mcq_ll_zh_en"
+    results = over_completions(serve(echo), tiny_model, task, limit=8, apply_chat_template=chat)
+    samples = results["samples"][task]
+    assert [sample["acc"] for sample in samples] == [sample["doc"]["answer"] == 2 for sample in samples]
+
+
+def test_a_models_own_token_limit_does_not_undercut_the_cap(tiny_model):
+    model = open_model("hf", f"pretrained={tiny_model}", "KEY", {})
+    model.lm.model.generation_config.max_new_tokens = 2
+    [reply] = model.asker({"max_gen_toks": 24, "min_new_tokens": 24})([Question("?")])
+    assert len(reply.removesuffix(CUT_MARK)) > 12
+    assert model.lm.model.generation_config.max_new_tokens == 2
