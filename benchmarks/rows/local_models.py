@@ -23,8 +23,8 @@ REPLY_TOKENS = 32
 OUR_BATCH_SIZE = 64
 # The target, and the baseline's fastest batch sizes on the machine of docs/performance.md.
 TASKS = {
-    "gidiomalign_mcq_ll": (2.7, "4,16"),
-    "gidiomalign_mcq": (2, "16,32"),
+    "gidiomalign_mcq_ll": (2.7, "1,4"),
+    "gidiomalign_mcq": (2, "8,32"),
     "gidiomalign_gen": (2, "32,64"),
 }
 
