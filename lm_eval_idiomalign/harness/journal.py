@@ -1,10 +1,11 @@
 """Keeps each reply as it arrives, so that a run that is killed has lost nothing it paid for."""
 
-import json
 from collections.abc import Iterator, MutableMapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
+
+import msgspec
 
 
 class Journal(MutableMapping[str, Any]):
@@ -15,8 +16,10 @@ class Journal(MutableMapping[str, Any]):
         self._entries: dict[str, Any] = {}
         self._file: BinaryIO | None = None
         for line in path.read_bytes().splitlines() if path.exists() else []:
-            with suppress(ValueError):  # A kill can tear a line; its reply is asked for again.
-                self._apply(*json.loads(line))
+            with suppress(
+                msgspec.DecodeError, UnicodeDecodeError
+            ):  # A kill can tear a line; its reply is asked for again.
+                self._apply(*msgspec.json.decode(line))
 
     def __getitem__(self, key: str) -> Any:
         return self._entries[key]
@@ -29,7 +32,7 @@ class Journal(MutableMapping[str, Any]):
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self._file = self.path.open("ab", buffering=0)
         # The newline comes first, to part this entry from a torn one.
-        self._file.write(b"\n" + json.dumps([key, value]).encode())
+        self._file.write(b"\n" + msgspec.json.encode([key, value]))
         self._apply(key, value)
 
     def __delitem__(self, key: str) -> None:

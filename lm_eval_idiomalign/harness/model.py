@@ -1,7 +1,6 @@
 """Asks a model. Every reply passes through here, so that the harness's ways of losing one are closed once."""
 
 import hashlib
-import json
 import logging
 import os
 import time
@@ -24,6 +23,7 @@ from lm_eval_idiomalign.harness.backends import BackEnd, Context, context_text, 
 from lm_eval_idiomalign.harness.identity import Identity, identify
 from lm_eval_idiomalign.replies import CUT_MARK
 from lm_eval_idiomalign.settings import holds_secret
+from lm_eval_idiomalign.text import digest
 
 _ATTEMPTS = 3
 _ENOUGH_TO_JUDGE = 50
@@ -123,7 +123,7 @@ class Model:
             key = context_key(context_text(arguments[0])) + arguments[1]
             results[key] = self.journal[key] = (float(result[0]), bool(result[1]))
 
-        if batch := [_plain(request, "loglikelihood", request.args) for request in missing.values()]:
+        if batch := list(missing.values()):
             for key, result in zip(missing, self._call("loglikelihood", batch, save), strict=True):
                 if key not in results:
                     save("loglikelihood", missing[key].args, result)
@@ -159,7 +159,7 @@ class Model:
         ]
 
     def _key(self, *parts: object) -> str:
-        return hashlib.sha256(json.dumps([self.identity, *parts], sort_keys=True).encode()).hexdigest()[:32]
+        return digest([self.identity, *parts], 32)
 
     def _reply_key(self, prompt: Prompt) -> str:
         picture = prompt.picture and hashlib.sha256(prompt.picture).hexdigest()
@@ -223,7 +223,7 @@ class Model:
             if job.prompt.picture is not None:
                 context, visual = pictures.attach(self.back_end, context, job.prompt.picture)
             arguments = (context, self._settings(job), *([visual] if visual else []))
-            requests.append(_plain(job.prompt.origin, "generate_until", arguments))
+            requests.append(_request(job.prompt.origin, arguments))
             waiting[context_text(context)].append(job)
         received = set()
 
@@ -261,10 +261,10 @@ class Model:
             return list(getattr(self.lm, method)(requests))
 
 
-def _plain(origin: Instance | None, request_type: str, arguments: tuple[Any, ...]) -> Instance:
+def _request(origin: Instance | None, arguments: tuple[Any, ...]) -> Instance:
     if origin is None:
-        return Instance(request_type, {}, arguments, 0)
-    return Instance(request_type, origin.doc, arguments, origin.idx, origin.metadata)
+        return Instance("generate_until", {}, arguments, 0)
+    return Instance("generate_until", origin.doc, arguments, origin.idx, origin.metadata)
 
 
 def open_model(
