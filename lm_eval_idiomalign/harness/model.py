@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 import os
 import time
 from collections import defaultdict
@@ -121,7 +122,9 @@ class Model:
 
         def save(_: str, arguments: tuple[Context, str], result: tuple[float, bool]) -> None:
             key = context_key(context_text(arguments[0])) + arguments[1]
-            results[key] = self.journal[key] = (float(result[0]), bool(result[1]))
+            results[key] = (float(result[0]), bool(result[1]))
+            if math.isfinite(result[0]):  # JSON holds no other number.
+                self.journal[key] = results[key]
 
         if batch := list(missing.values()):
             for key, result in zip(missing, self._call("loglikelihood", batch, save), strict=True):

@@ -170,16 +170,14 @@ class PluginTask(ConfigurableTask):
             apply_chat_template=self._framing["apply_chat_template"],
             chat_template=self._framing["chat_template"],
         )
-        return [
-            Request(
-                *(internals.REQUEST_TYPE, each.doc, each.arguments, each.idx, each.metadata),
-                task=self,
-                kind=each.request_type,
-                filler=filler,
-            )
-            for each in (built if isinstance(built, list) else [built])
-        ]
+        requests = built if isinstance(built, list) else [built]
+        for request in requests:
+            request.__class__ = Request  # In place, since a run has up to 76,000.
+            request.task, request.kind, request.filler = self, request.request_type, filler
+            request.request_type = internals.REQUEST_TYPE
+        return requests
 
+    @_without_collection()
     def apply_filters(self) -> None:
         for pipeline in self._filters:
             if self._requests:
