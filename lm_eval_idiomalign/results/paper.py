@@ -16,7 +16,7 @@ _RESULTS = [
     ("Qwen3-8B", False, (32.69, 33.95, 24.02, 28.98), (67.54, 36.29, 11.59, 70.69, 47.09, 18.80)),
     ("Qwen3-8B", True, (41.20, 39.57, 31.29, 36.14), (68.53, 39.03, 14.04, 71.40, 49.16, 20.86)),
 ]
-_SOURCE = "From Ye et al., ACL 2026. Means over directions; the authors give no intervals or replies."
+_SOURCE = "From Ye et al., ACL 2026. Means over directions."
 
 
 def _table(title: str, columns: list[str], part: int, note: str) -> Table:

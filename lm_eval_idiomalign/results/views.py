@@ -11,6 +11,7 @@ from lm_eval_idiomalign.results.sources import Sources
 from lm_eval_idiomalign.results.tables import Cell, Number, Table, count, figure
 
 _SHOWN_CHARACTERS = 400
+_LEAST_SPAN = 40
 
 
 def clipped(text: str) -> str:
@@ -70,7 +71,8 @@ def heat_maps(outcomes: Sequence[Outcome], titles: Mapping[str, str]) -> dict[Ou
     }
     low, high = min(cells.values(), default=0), max(cells.values(), default=0)
     # A narrower scale would paint noise as contrast.
-    low, high = math.floor(low / 10) * 10, max(math.ceil(high / 10) * 10, math.floor(low / 10) * 10 + 20)
+    low = min(math.floor(low / 10) * 10, 100 - _LEAST_SPAN)
+    high = max(math.ceil(high / 10) * 10, low + _LEAST_SPAN)
 
     def cell(value: float | None) -> Cell:
         return "" if value is None else Number(value, shade=min(9, int((value - low) / (high - low) * 10)))
@@ -83,7 +85,7 @@ def heat_maps(outcomes: Sequence[Outcome], titles: Mapping[str, str]) -> dict[Ou
             [language_name(source), *(cell(cells.get((outcome, metric, (source, into)))) for into in columns)]
             for source in sources
         ]
-        note = f"From the row's language into the column's. Shades run from {low} to {min(high, 100)}."
+        note = f"From the row's language into the column's. Shades run from {low} to {high}."
         return Table(f"{titles[metric]}: {outcome.label}", ["From", *columns], rows, note, heat=True)
 
     return {o: [table(o, metric) for metric in titles if all(map(all, o.directions))] for o in outcomes}

@@ -1,4 +1,5 @@
 import json
+from importlib.metadata import version
 
 import pytest
 import yaml
@@ -143,6 +144,7 @@ def test_the_real_command_with_an_api_leaves_no_key_address_or_path(tmp_path, ou
         assert private not in text
         assert private not in (tmp_path / "report.html").read_text("utf-8")
     assert manifest(out)["model"]["name"] == "local/checkpoint-7"
+    assert manifest(out)["versions"]["lm_eval"] == version("lm_eval")
     assert manifest(out)["tasks"][ONE_LEAF]["settings"]["reasoning_effort"] == "low"
     assert "verified" in idiomalign("verify", out)
 
