@@ -30,7 +30,8 @@ def _times(timing: Timing) -> str:
 
 
 def _ratio(baseline: float, ours: float) -> str:
-    return f"{baseline / ours:.2f}x" if ours else "-"
+    """Rounded down, so that a near miss never reads as the target."""
+    return f"{int(100 * baseline / ours) / 100:.2f}x" if ours else "-"
 
 
 def _targets(row: Row, ours: Timing, baseline: Timing | None) -> dict[str, bool]:
