@@ -145,13 +145,15 @@ def _unmarked_rank(text: str, rank: Rank) -> Rank:
 
 
 def _in_spans(line: str, rank: Rank, pair: Pair, depth: int) -> Iterator[Candidate]:
-    spans = markup.spans(line)
+    spans, own = markup.spans(line), rank
     for index, (before, text) in enumerate(spans):
         sentence = before.rpartition(". ")[2]
         opens = index == 0 and not any(map(str.isalnum, before))
         if opens:
             own = rank
-        elif index and before.strip() == "means" and is_source(spans[index - 1].text, pair):
+        elif index and before.strip(" ,") in ("or", "and") and own in (Rank.LATER, Rank.ASIDE):
+            pass  # A second meaning is no more the answer than the first.
+        elif index and before.split()[-1:] == ["means"] and is_source(spans[index - 1].text, pair):
             own = Rank.LATER
         elif cues.LITERAL.search(sentence) or cues.MEANING_AT_END.search(sentence):
             own = Rank.ASIDE

@@ -43,10 +43,7 @@ class GenerationTask(IdiomTask):
             request = super().construct_requests(doc | {"condition": condition}, context, **kwargs)
             request.idx = index
             if not kwargs["apply_chat_template"]:
-                # A model that continues plain text writes the next question too.
-                until = request.args[1]["until"]
-                stop = self.config.fewshot_delimiter + OPENING
-                request.args[1]["until"] = [*([until] if isinstance(until, str) else until), stop]
+                self.stop_before(OPENING, request)
             requests.append(request)
         return requests
 

@@ -39,5 +39,11 @@ class IdiomTask(PluginTask):
         own = {fold(repaired(text), doc["target_lang"]) for text in targets}
         return own | {fold(repaired(doc["source_idiom"]), doc["source_lang"])}
 
+    def stop_before(self, opening: str, request: Any) -> None:
+        """A model that continues plain text writes the next question too, and would never stop."""
+        settings = request.args[1]
+        until = [settings["until"]] if isinstance(settings["until"], str) else settings["until"]
+        settings["until"] = [*until, self.config.fewshot_delimiter + opening]
+
     def signature(self) -> dict[str, str]:
         return self.benchmark.signature(self.config.dataset_path)

@@ -40,10 +40,7 @@ class ChoiceTask(IdiomTask):
             and self.config.num_fewshot
             and not kwargs["apply_chat_template"]
         ):
-            # After plain examples a model writes the next question too, and would never stop.
-            until = request.args[1]["until"]
-            stop = self.config.fewshot_delimiter + prompt.OPENING
-            request.args[1]["until"] = [*([until] if isinstance(until, str) else until), stop]
+            self.stop_before(prompt.OPENING, request)
         return request
 
 

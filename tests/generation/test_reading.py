@@ -287,3 +287,9 @@ def test_any_reply_gives_one_short_line_or_is_empty(reply, lang):
 
 def test_an_endless_reply_gives_a_bounded_answer():
     assert len(read_idiom("grano " * 500_000, pair_into("es"))) <= LONGEST_ANSWER
+
+
+@pytest.mark.parametrize("link", ["means", "is a phrase that means", "is a Chinese idiom that means"])
+@pytest.mark.parametrize("second", ["", ' or "say nothing"'])
+def test_of_the_meanings_given_for_the_source_the_first_is_the_answer(link, second):
+    assert read_idiom(f'"守口如瓶" {link} "button it"{second}.', pair_into("en")) == "button it"
