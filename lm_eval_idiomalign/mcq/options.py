@@ -10,6 +10,7 @@ Choice = frozenset[int]
 """The options that a passage names. An index out of range stands for a letter such as E."""
 
 NOTHING: Choice = frozenset()
+_WORD_EDGE = "(?!(?<=[a-zà-ɏ])[a-zà-ɏ])"  # Anywhere but between two Latin letters.
 _WRAPPING = " \n\"'`*{}.“”「」。"
 
 
@@ -52,10 +53,18 @@ class Options:
         rest, named = key(text), NOTHING
         # Longest first, so that an option inside another is not counted with it.
         for own in sorted({own for own in self._keys if own and own in rest}, key=lambda k: (-len(k), k)):
-            rest, count = re.subn(rf"(?<![a-zà-ɏ]){re.escape(own)}(?![a-zà-ɏ])", "|", rest)
+            rest, count = re.subn(_WORD_EDGE + re.escape(own) + _WORD_EDGE, "|", rest)
             alike = frozenset(i for i, other in enumerate(self._keys) if other == own and count)
             named |= frozenset(i for i in alike if self.texts[i] in text) or alike
         return named, rest
+
+    def surround(self, text: str, start: int, word: str) -> bool:
+        """Whether `word`, at `start` in `text`, is part of a quoted option such as "the answer is no"."""
+        return any(
+            len(option) > len(word)
+            and text.find(option, max(0, start - len(option) + 1), start + len(option)) >= 0
+            for option in self.texts
+        )
 
     def removed_from(self, text: str) -> str:
         """So that the B of an option such as "plan B" is not taken for a letter."""

@@ -85,7 +85,7 @@ def _answered_at_once(text: str, statements: list[_Statement], options: Options)
 def _statements(text: str, options: Options) -> Iterator[_Statement]:
     for cue in cues.CUE.finditer(text):
         before, after = text[max(0, cue.start() - 40) : cue.start()], text[cue.end() : cue.end() + _REACH]
-        if cues.NOT_ASSERTED.search(before):
+        if cues.NOT_ASSERTED.search(before) or options.surround(text, cue.start(), cue[0].strip(" :\n")):
             continue
         if cue["letters"]:
             choice = _letters(cue["letters"])
@@ -159,7 +159,7 @@ def _whole_line(line: str, options: Options) -> Choice:
 def _named(text: str, options: Options) -> Choice:
     rest = options.removed_from(text)
     letters = (found[0] for found in cues.LETTER.finditer(rest) if not cues.is_word(rest, found.start()))
-    return _letters("".join(letters)) | options.within(text)[0]
+    return _letters(" ".join(letters)) | options.within(text)[0]
 
 
 def _doubts(sentence: str, options: Options) -> bool:

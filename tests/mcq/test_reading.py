@@ -95,6 +95,7 @@ NOT_CHOOSING = [
         "I need more context.",
     ),
     *("The answer is B unless", "The answer is B. Wait, that is too literal and", "<think>Answer: B"),
+    "Options A and B are close, and so is bite the bullet.",
     "Option A is literal. Option B is about secrets. Option C",
     "Let us see. The answer is B, as it" + CUT_MARK,
     "Answer: B\nHmm, but what about" + CUT_MARK,
@@ -135,6 +136,7 @@ def test_no_single_choice_is_never_a_guess(reply):
         ("对牛弹琴", ["一石二鸟", "對牛彈琴", "牛刀小试", "心领神会"], "B"),
         ("对牛弹琴", ["對牛彈琴", "对牛弹琴", "牛刀小试", "心领神会"], "B"),
         ('{"Answer": "\\u725b\\u5200\\u5c0f\\u8bd5"}', ["一石二鸟", "對牛彈琴", "牛刀小试", "心领神会"], "C"),
+        ("I would say 對牛彈琴 here", ["一石二鸟", "對牛彈琴", "牛刀小试", "心领神会"], "B"),
         ("It is like plan B here", ["plan B", "last straw", "first aid", "dead end"], "A"),
         ("I would say break the ice", ["ice", "break the ice", "break", "thin ice"], "B"),
         ("acte manqué", ["coup dur", "faux pas", "acte manquÃ©", "acte final"], "C"),
@@ -154,6 +156,21 @@ def test_every_real_reference_can_be_named_by_its_text(release, form):
         return choice is not None and item.options[choice].strip() == item.reference.strip()
 
     assert [item.reference for item in open_benchmark(release).mcq() if not named(item)] == []
+
+
+def test_no_echo_of_a_real_items_options_is_a_choice(release):
+    def echo(item):
+        return item.prompt.split("Options:\n")[1].split("\n\nQuestion")[0]
+
+    assert [
+        echo(i) for i in open_benchmark(release).mcq() if read_choice(echo(i), i.options) is not None
+    ] == []
+
+
+def test_a_cue_inside_an_option_states_nothing():
+    options = ["mówić jak najęty", "mieć na wszystko odpowiedź", "milczeć jak grób", "Answer"]
+    assert letter("\n".join(f"{x}. {text}" for x, text in zip("ABCD", options, strict=True)), options) is None
+    assert letter("Let me think. Answer: B", options) == "B"
 
 
 @given(st.text(), st.sampled_from(CHOOSING[:50]), st.sampled_from(range(4)))
