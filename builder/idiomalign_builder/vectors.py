@@ -16,7 +16,7 @@ from lm_eval_idiomalign.text import digest
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L12-v2"
 
 _FORMAT_VERSION = 1
-_SAVE_EVERY = 512
+_SAVE_EVERY = 2048
 
 
 def gloss_embedder(spec: Embedder | str | None) -> Embedder:
