@@ -70,7 +70,7 @@ def warm_cache(folder: Path) -> None:
 
 
 def evaluation(model: Any, folder: Path, tasks: list[str], **options: Any) -> Callable[[], Answers]:
-    """The job, less what the harness does once whatever the task: imports, its own index, listing versions."""
+    """The job, less what the harness does for any task: imports, its own index, listing versions."""
     from lm_eval import evaluator
     from lm_eval.tasks import TaskManager
     from lm_eval.utils import set_torch_seed
