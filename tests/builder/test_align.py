@@ -80,7 +80,7 @@ def test_the_cutoff_is_the_lower_edge_of_the_highest_fullest_bin(scores, edge):
 
 
 def test_a_gloss_is_embedded_once_for_each_model_even_across_an_interruption():
-    glosses = [f"gloss {n}" for n in range(700)]
+    glosses = [f"gloss {n}" for n in range(2500)]
     interrupted, resumed, other = WordEmbedder(fail_after=1), WordEmbedder(), WordEmbedder(revision="2")
     with pytest.raises(KeyboardInterrupt):
         gloss_vectors(interrupted, glosses * 2)
@@ -88,7 +88,7 @@ def test_a_gloss_is_embedded_once_for_each_model_even_across_an_interruption():
     assert interrupted.seen
     assert sorted(interrupted.seen + resumed.seen) == sorted(glosses)
     np.testing.assert_array_equal(vectors, gloss_vectors(other, glosses * 2))
-    assert len(other.seen) == 700
+    assert len(other.seen) == 2500
 
 
 def test_a_damaged_cache_is_named(cache):
