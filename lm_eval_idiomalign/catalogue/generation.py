@@ -24,7 +24,7 @@ from lm_eval_idiomalign.core.settings import setting
 from lm_eval_idiomalign.core.signature import Signature
 from lm_eval_idiomalign.core.text import comparison_form
 from lm_eval_idiomalign.data.benchmark import DEMO, Benchmark
-from lm_eval_idiomalign.data.rows import Pair, by_direction
+from lm_eval_idiomalign.data.rows import Pair
 from lm_eval_idiomalign.generation import metrics
 from lm_eval_idiomalign.generation.judging import Verdict
 from lm_eval_idiomalign.generation.meaning import Meaning
@@ -95,8 +95,7 @@ def in_fair_order(benchmark: Benchmark, pairs: list[Pair]) -> list[Pair]:
 
 
 def lite_pairs(benchmark: Benchmark, pairs: list[Pair]) -> list[Pair]:
-    confirmed = by_direction(fair_order([pair for pair in pairs if pair.confirmed]))
-    return [pair for own in confirmed.values() for pair in own[:LITE_PAIRS]]
+    return fair_order([pair for pair in pairs if pair.confirmed])[:LITE_PAIRS]
 
 
 def asked_as_choice(benchmark: Benchmark, pairs: list[Pair]) -> list[Pair]:

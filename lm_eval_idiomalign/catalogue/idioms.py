@@ -2,14 +2,15 @@
 
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import permutations
 from typing import Any, ClassVar
 
+from lm_eval_idiomalign.catalogue.slicing import WHOLE
 from lm_eval_idiomalign.catalogue.sources import Sources
-from lm_eval_idiomalign.catalogue.task import Place, Settings, Task, TaskData, variant
+from lm_eval_idiomalign.catalogue.task import Place, Rows, Settings, Task, TaskData, variant
 from lm_eval_idiomalign.catalogue.wordings import Form, Wording, open_wording
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.languages import language_code, language_name
@@ -29,7 +30,7 @@ class IdiomTask(Task):
     data: str | None = None
     """Pins the dataset, whatever the user's setting."""
     select: Callable[[Benchmark, list[Any]], list[Any]] | None = None
-    """Picks and orders the config's rows. The data's hash is still that of them all."""
+    """Picks and orders a leaf's rows. The data's hash is still that of the whole config."""
     among: tuple[str, ...] = ()
     """Only directions among these languages, if any are given."""
     wording: Wording | None = None
@@ -125,23 +126,51 @@ def _languages(spec: object) -> tuple[str, ...]:
     return tuple(codes)
 
 
+class _Leaves(Mapping[str, list[Any]]):
+    """A task's rows by leaf. A leaf is read when it is first asked for, and one without rows is left out."""
+
+    def __init__(self, task: IdiomTask, benchmark: Benchmark) -> None:
+        self._task, self._benchmark = task, benchmark
+        self._directions: dict[str, list[str]] = {}
+        for direction in benchmark.direction_names(task.config):
+            self._directions.setdefault(task.slicing.leaf(task.name, direction), []).append(direction)
+        self._rows = cache(self._read)
+
+    def __getitem__(self, leaf: str) -> list[Any]:
+        if leaf not in self._directions or not self._rows(leaf):
+            raise KeyError(leaf)
+        return self._rows(leaf)
+
+    def __iter__(self) -> Iterator[str]:
+        return filter(self._rows, sorted(self._directions))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def _read(self, leaf: str) -> list[Any]:
+        task, benchmark = self._task, self._benchmark
+        if task.slicing == WHOLE:
+            rows = benchmark.rows(task.config)
+        else:
+            rows = [row for name in self._directions[leaf] for row in benchmark.direction(task.config, name)]
+        return task.select(benchmark, rows) if task.select else rows
+
+
 @lru_cache(maxsize=32)
 def _sliced(task: IdiomTask, benchmark: Benchmark) -> TaskData:
     """Cached, because each of a group's leaves opens the task."""
-    rows = benchmark.rows(task.config)
-    rows = task.select(benchmark, rows) if task.select and rows else rows
-    if not rows:
+    leaves = _Leaves(task, benchmark)
+    if not any(leaves):
         raise IdiomAlignError(f"{task.name}: {task.why_empty()}")
-    leaves: dict[str, list[Any]] = {}
-    for row in _among(task, rows) if task.among else rows:
-        leaves.setdefault(task.slicing.leaf(task.name, row.direction), []).append(row)
-    languages = {"languages": "+".join(task.among)} if task.among else {}
-    return TaskData(dict(sorted(leaves.items())), benchmark.signature(task.config) | languages)
+    signature = benchmark.signature(task.config)
+    if task.among:
+        return TaskData(_among(task, leaves), signature | {"languages": "+".join(task.among)})
+    return TaskData(leaves, signature)
 
 
-def _among(task: IdiomTask, rows: list[Any]) -> list[Any]:
+def _among(task: IdiomTask, leaves: Rows) -> Rows:
     wanted = {f"{source}_{target}" for source, target in permutations(task.among, 2)}
-    present = {row.direction for row in rows}
+    present = {row.direction for rows in leaves.values() for row in rows}
     if not wanted & present:
         raise IdiomAlignError(
             f"{task.name}: the dataset has no direction among {', '.join(task.among)}. "
@@ -151,4 +180,5 @@ def _among(task: IdiomTask, rows: list[Any]) -> list[Any]:
         _log.warning(
             "%s: the dataset lacks %s, so its figure leaves them out.", task.name, ", ".join(lacking)
         )
-    return [row for row in rows if row.direction in wanted]
+    kept = {leaf: [row for row in rows if row.direction in wanted] for leaf, rows in leaves.items()}
+    return {leaf: rows for leaf, rows in kept.items() if rows}

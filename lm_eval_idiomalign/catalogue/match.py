@@ -36,7 +36,7 @@ _METRICS = {
 
 
 def lite_sets(benchmark: Benchmark, rows: list[MatchItem]) -> list[MatchItem]:
-    return [row for own in by_direction(rows).values() for row in own[: LITE_SETS * SET_SIZE]]
+    return rows[: LITE_SETS * SET_SIZE]
 
 
 def sets_into_english(benchmark: Benchmark, rows: list[MatchItem]) -> list[MatchItem]:
@@ -56,7 +56,8 @@ class BalancedTask(IdiomTask):
 
     def open(self, settings: Settings) -> TaskData:
         data = super().open(settings)
-        unconfirmed = _checked_unconfirmed(self.benchmark(settings))
+        benchmark = self.benchmark(settings)
+        unconfirmed = "none" if benchmark.is_pinned(self.config) else _checked_unconfirmed(benchmark)
         return TaskData(data.rows, data.signature | {"unconfirmed": unconfirmed})
 
     def why_empty(self) -> str:

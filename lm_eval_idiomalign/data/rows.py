@@ -1,6 +1,6 @@
 """The rows of a dataset. Their fields are the columns of a dataset repo."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal, TypeVar
 
@@ -113,11 +113,12 @@ def row_ids(source_lang: str, source_idiom: str, target_lang: str, target_idiom:
 def both_directions(
     langs: tuple[str, str], idioms: tuple[str, str], glosses: tuple[str, str], score: float | None = None
 ) -> tuple[Pair, Pair]:
-    def pair(a: int, b: int) -> Pair:
-        ids = row_ids(langs[a], idioms[a], langs[b], idioms[b])
-        return Pair(*ids, langs[a], langs[b], idioms[a], idioms[b], glosses[a], glosses[b], score)
-
-    return pair(0, 1), pair(1, 0)
+    row_id, pair_id = row_ids(langs[0], idioms[0], langs[1], idioms[1])
+    reverse_id = f"{langs[1]}_{langs[0]}:{row_id.partition(':')[2]}"
+    return (
+        Pair(row_id, pair_id, *langs, *idioms, *glosses, score),
+        Pair(reverse_id, pair_id, *langs[::-1], *idioms[::-1], *glosses[::-1], score),
+    )
 
 
 def with_confirmed(pairs: Sequence[Pair]) -> list[Pair]:
@@ -137,11 +138,10 @@ def with_confirmed(pairs: Sequence[Pair]) -> list[Pair]:
 
 def with_unique_ids(rows: Iterable[R]) -> list[R]:
     """Number the later copies of a repeated row."""
-    seen: Counter[str] = Counter()
+    seen: dict[str, int] = {}
     unique = []
     for row in rows:
-        seen[row.id] += 1
-        copy = seen[row.id]
+        copy = seen[row.id] = seen.get(row.id, 0) + 1
         unique.append(row if copy == 1 else msgspec.structs.replace(row, id=f"{row.id}.{copy}"))
     return unique
 

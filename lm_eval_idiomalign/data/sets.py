@@ -1,6 +1,7 @@
 """An arrangement says which four pairs form each balanced set. The rows of `match` follow from it."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -31,13 +32,13 @@ def match_items(sets: Iterable[BalancedSet], pairs: Iterable[Pair]) -> list[Matc
     The sets are shuffled, so any prefix is a fair sample. The two directions go through them from opposite
     ends, so their prefixes hold different pairs.
     """
-    shuffled: dict[str, list[BalancedSet]] = {}
-    for each in sorted(sets, key=lambda each: each.id):
-        shuffled.setdefault(each.language_pair, []).append(each)
+    by_languages: dict[str, list[BalancedSet]] = {}
+    for each in sets:
+        by_languages.setdefault(each.language_pair, []).append(each)
     items: list[MatchItem] = []
     for rows in by_direction(pairs).values():
         by_id = {pair.pair_id: pair for pair in reversed(rows)}
-        own = shuffled.get(rows[0].language_pair, [])
+        own = sorted(by_languages.get(rows[0].language_pair, []), key=lambda each: each.id)
         for each in own if rows[0].source_lang < rows[0].target_lang else reversed(own):
             if all(pair_id in by_id for pair_id in each.pair_ids):
                 items += _items(each, [by_id[pair_id] for pair_id in each.pair_ids])
@@ -82,7 +83,8 @@ def unconfirmed_language_pairs(items: Iterable[MatchItem], pairs: Iterable[Pair]
     return sorted({item.language_pair for item in items if item.pair_id not in confirmed})
 
 
-def shipped_arrangement(name: str) -> list[BalancedSet]:
+@cache
+def shipped_arrangement(name: str) -> Sequence[BalancedSet]:
     """The arrangement of `release` or of `demo`."""
     lines = files(__package__).joinpath(f"{name}.sets").read_text("utf-8").splitlines()
     fields = (line.split() for line in lines if not line.startswith("#"))

@@ -27,7 +27,9 @@ def test_the_packaged_data_keeps_its_hashes():
 
 
 def test_the_release_keeps_its_hashes(release):
-    assert digests(open_benchmark(release)) == RELEASE_DIGESTS
+    data = open_benchmark(release)
+    assert digests(data) == {config: rows_digest(data.rows(config)) for config in DEMO_DIGESTS}
+    assert digests(data) == RELEASE_DIGESTS
 
 
 def test_a_new_column_changes_no_hash():

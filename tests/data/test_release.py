@@ -1,10 +1,14 @@
 import json
+import shutil
 
 import pytest
 
+from lm_eval_idiomalign.catalogue.table import TASKS
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.data import release as authors
 from lm_eval_idiomalign.data.benchmark import RELEASE_DIGESTS, open_benchmark
+from lm_eval_idiomalign.data.sets import unconfirmed_language_pairs
+from lm_eval_idiomalign.match.balance import unbalanced_items
 from lm_eval_idiomalign.mcq.prompt import render_prompt
 
 QUESTION = {
@@ -69,11 +73,43 @@ def test_a_wrong_folder_is_never_taken_for_other_data(tmp_path, monkeypatch):
 
 def test_the_real_release(release):
     benchmark = open_benchmark(release)
-    assert {config: benchmark.digest(config) for config in RELEASE_DIGESTS} == RELEASE_DIGESTS
     sizes = {config: len({row.id for row in benchmark.rows(config)}) for config in authors.FOLDERS}
     assert sizes == {"pairs": 2 * 18785, "pairs_extra": 2 * 1014, "mcq": 18999}
     assert {item.pair_id for item in benchmark.mcq()} <= {pair.pair_id for pair in benchmark.pairs()}
     assert open_benchmark(str(release)) is benchmark
+
+
+def test_what_is_taken_as_known_of_the_pinned_files_is_true(release):
+    benchmark = open_benchmark(release)
+    for config in RELEASE_DIGESTS:
+        alone = {name: benchmark.direction(config, name) for name in benchmark.direction_names(config)}
+        assert alone == benchmark.directions(config)
+    assert not list(unbalanced_items(benchmark.match()))
+    assert not unconfirmed_language_pairs(benchmark.match(), benchmark.pairs())
+
+
+@pytest.mark.parametrize("task", ["gidiomalign_mcq", "gidiomalign_match"])
+def test_a_leaf_of_the_pinned_release_does_not_read_the_rest(release, tmp_path, monkeypatch, task):
+    for name in authors.FOLDERS.values():
+        (tmp_path / name).symlink_to(release / name)
+    read, records = [], authors._records
+    monkeypatch.setattr(authors, "_records", lambda path, kind: read.append(path) or records(path, kind))
+    data = TASKS[task].open({"idiomalign_data": tmp_path})
+    assert data.rows[f"{task}_ja_en"]
+    assert data.signature["data"] == "release"
+    assert len(read) <= 2  # The first leaf shows that the task has rows.
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "label"), [("\n", "\r\n", "release"), ("dog", "cat", "modified-release")]
+)
+def test_a_copy_with_other_bytes_is_judged_by_its_rows(release, tmp_path, old, new, label):
+    folder = authors.FOLDERS["pairs"]
+    shutil.copytree(release / folder, tmp_path / folder, copy_function=shutil.copyfile)
+    path = max((tmp_path / folder).iterdir(), key=lambda each: each.stat().st_size)
+    path.write_bytes(path.read_bytes().replace(old.encode(), new.encode()))
+    assert not open_benchmark(tmp_path).is_pinned("pairs")
+    assert open_benchmark(tmp_path).label("pairs") == label
 
 
 def test_our_prompt_is_the_authors_byte_for_byte(release):
