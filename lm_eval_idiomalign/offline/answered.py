@@ -112,11 +112,12 @@ class AnsweredOrder:
     def _run_fields(self, part: Part) -> Signature:
         order, chat = self.order, self.order.is_batch
         framing = Framing(self.job.system_instruction, chat, True, None)
+        asked = (n for leaf in part.rows for numbers in order.numbers[leaf] for n in numbers)
         fields = framing.signature(part.examples, self.job.seed, chat=chat) | {
             "decoding": self.sent.describe(order.settings) if chat else "unknown",
             "dropped": ",".join(sorted(self.sent.dropped)),
             "limits": self.limits.signed,
-            "replies_from": self.origin + (",partial" if len(self.replies) < len(order.turns) else ""),
+            "replies_from": self.origin + ("" if all(n in self.replies for n in asked) else ",partial"),
             "shown": "" if chat else self.shown or SHOWN[0],
             "version": __version__,
         }

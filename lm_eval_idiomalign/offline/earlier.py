@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from lm_eval_idiomalign.catalogue.task import Settings, TaskData
 from lm_eval_idiomalign.catalogue.wordings import DEFAULT
 from lm_eval_idiomalign.core import judge_check
 from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.secrets import hider, secrets_in
 from lm_eval_idiomalign.core.settings import setting
 from lm_eval_idiomalign.core.signature import Signature, with_scoring_version
 from lm_eval_idiomalign.data.benchmark import DEMO
@@ -45,37 +46,48 @@ _log = logging.getLogger("lm_eval.idiomalign")
 
 
 def from_run(run: Run, only: Collection[str], scorers: Scorers) -> Earlier:
-    """`only` names the leaves, unless it is empty."""
+    """`only` names the leaves, unless it is empty. No key is copied from the run's files."""
+    about = {key: value for key, value in json.loads(run.path.read_bytes()).items() if key not in _SCORES}
+    hide = hider(secrets_in("", [run.raw.config, run.raw.configs]))
     tasks = []
     for outcome in outcomes_of(run):
         if names := [leaf for leaf in outcome.leaves if leaf in only or not only]:
             task, own = outcome.task, outcome.task.members(outcome.leaves)
             members = {name: direct for name, direct in run.raw.group_subtasks.items() if name in own}
             recorded = {key: value for key in DATA_KEYS if (value := run.metadata(names[0]).get(key))}
-            logged = LoggedTask(task, outcome.signature, members, {n: _run_leaf(outcome, n) for n in names})
+            leaves = {name: _run_leaf(outcome, name, hide) for name in names}
+            logged = LoggedTask(task, _each_text(outcome.signature, hide), members, leaves)
             if scorers.settings.get(task.data_setting):  # Otherwise the samples' own rows serve.
                 _check_data(logged, scorers.settings)
             _check_no_faults(run, logged)
             tasks.append(_as_today(logged, "run", scorers, recorded))
     if not tasks:
         raise IdiomAlignError(f"{run.path} holds no scores of G-IdiomAlign or LoTbench")
-    return tasks, {
-        key: value for key, value in json.loads(run.path.read_bytes()).items() if key not in _SCORES
-    }
+    return tasks, _each_text(about, hide)
 
 
-def _run_leaf(outcome: Outcome, name: str) -> LoggedLeaf:
+def _run_leaf(outcome: Outcome, name: str, hide: Callable[[str], str]) -> LoggedLeaf:
     run, samples = outcome.run, outcome.run.samples(name)
     rows, evidence = outcome.recall(name, samples)
     return LoggedLeaf(
-        dict(run.raw.configs[name]),
+        _each_text(run.raw.configs[name], hide),
         run.raw.counts[name].original,
         [sample.doc_id for sample in samples],
         rows,
-        [sample.arguments for sample in samples],
-        [sample.resps for sample in samples],
+        _each_text([sample.arguments for sample in samples], hide),
+        # The samples log the replies as they were scored.
+        _each_text([sample.resps for sample in samples], outcome.redactor()),
         evidence,
     )
+
+
+def _each_text(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy of decoded JSON with `change` applied to every string value."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, dict):
+        return {key: _each_text(inner, change) for key, inner in value.items()}
+    return [_each_text(inner, change) for inner in value] if isinstance(value, list) else value
 
 
 def _check_data(logged: LoggedTask, settings: Settings) -> None:

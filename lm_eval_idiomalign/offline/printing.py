@@ -1,5 +1,6 @@
 """A plan and a set of results as text for a terminal."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -47,7 +48,9 @@ def _rough(tokens: float) -> str:
 
 
 def _dollars(amount: float) -> str:
-    return "<$0.01" if 0 < amount < 0.005 else f"${amount:,.2f}"
+    """In cents, or to the first digit of less than a cent."""
+    decimals = max(2, -math.floor(math.log10(amount))) if amount else 2
+    return f"${amount:,.{decimals}f}"
 
 
 def results_text(results: Mapping[str, Any]) -> str:

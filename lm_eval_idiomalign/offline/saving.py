@@ -96,7 +96,7 @@ def _add_figures(logged: LoggedTask, scored: Leaves, results: dict[str, Any]) ->
         alias = name.removeprefix(f"{task.name}_") if name in leaves else name
         size = sum(len(leaves[leaf].rows) for leaf in under)
         estimates = {metric: Estimate(each.value, each.stderr) for metric, each in found[name].items()}
-        estimates |= judge_figures(logged.signature) if name in leaves else {}
+        estimates |= judge_figures(logged.signature)
         results["results"][name] = {"name": name, "alias": alias, "sample_len": size, **columns(estimates)}
         results["higher_is_better"][name], results["versions"][name] = upwards, 1
         results["n-shot"][name] = leaves[under[0]].config.get("num_fewshot") or 0

@@ -140,6 +140,16 @@ def test_a_partial_result_leaves_the_rest_out_and_cannot_be_submitted(tmp_path):
     assert "cannot be submitted" in refusal("submit", tmp_path / "out", "--out", tmp_path / "submission")
 
 
+def test_only_a_task_that_lacks_replies_is_partial(tmp_path):
+    [requests] = export("gidiomalign_mcq,lotbench_choice", "m", tmp_path / "r.jsonl", metadata=DEMO, limit=8)
+    lines = [output_line(request, lambda _: "A") for request in lines_of(requests)[1:]]
+    results = score(write_lines(tmp_path / "o.jsonl", lines), tmp_path / "out", partial=True)
+    signed = {
+        c["dataset_path"]: c["metadata"]["signature"]["replies_from"] for c in results["configs"].values()
+    }
+    assert signed == {"gidiomalign_mcq": "batch,partial", "lotbench_choice": "batch"}
+
+
 @pytest.mark.parametrize("ending", [*REFUSALS.values(), Cut("<think>A is")])
 def test_endings_count_as_in_a_live_run(ending, requests, tmp_path):
     first = lines_of(requests)[0]["body"]

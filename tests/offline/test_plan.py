@@ -1,6 +1,7 @@
 """The plan against the runs that it foretells."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -88,6 +89,11 @@ def test_prices_come_from_litellms_table_without_importing_it(tmp_path, monkeypa
     )
     assert batch["price"][0] == pytest.approx(live["price"][0] / 2)
     assert unknown["price"] is None
+
+
+def test_a_price_under_a_cent_shows_its_first_digit():
+    printed = idiomalign("plan", "--tasks", "gidiomalign_demo_mcq", "--limit", 1, "--price", "1,1")
+    assert re.search(r" ≥ \$0\.000[1-9] ", printed)
 
 
 @pytest.mark.parametrize("price", ["3", "1,2,3", "-1,2", "nan,1", "0,15;0,60"])

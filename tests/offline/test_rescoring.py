@@ -9,7 +9,18 @@ from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.offline import score
 from lm_eval_idiomalign.results.submit.verify import verify
 from tests.offline.batching import figures, signature
-from tests.results.making import DEMO, copy, draw, edit_json, edit_lines, idiomalign, refusal, save, writer
+from tests.results.making import (
+    DEMO,
+    copy,
+    draw,
+    edit_json,
+    edit_lines,
+    everything_in,
+    idiomalign,
+    refusal,
+    save,
+    writer,
+)
 from tests.support.harness import saved_samples
 from tests.support.server import Raw, completion
 
@@ -65,6 +76,28 @@ def test_a_sample_file_stands_for_its_leaf_and_needs_its_results(world, tmp_path
     assert "holds 19 samples" in refusal("score", samples, "--out", tmp_path / "out")
     next(folder.glob("results_*")).unlink()
     assert "beside it" in refusal("score", samples, "--out", tmp_path / "out")
+
+
+def test_no_key_in_a_runs_files_is_copied(world, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-in-the-environment")
+    folder, headers = copy(world.runs["weak"].parent, tmp_path / "run"), {"X-Api-Key": "sk-in-an-argument"}
+
+    def leak_in_results(results):
+        results["config"]["gen_kwargs"] = {"extra_headers": headers}
+        for config in results["configs"].values():
+            config["generation_kwargs"]["extra_headers"] = headers
+            config["metadata"]["signature"]["decoding"] += f",extra_headers={headers}"
+
+    def leak_in_samples(lines):
+        lines[0]["resps"] = [["Wrong key: sk-in-the-environment, sk-in-an-argument"]]
+        lines[0]["arguments"]["gen_args_0"]["arg_1"]["extra_headers"] = headers
+
+    edit_json(next(folder.glob("results_*")), leak_in_results)
+    edit_lines(next(folder.glob("samples_*")), leak_in_samples)
+    score(folder, tmp_path / "out")
+    written = everything_in(tmp_path / "out")
+    assert "sk-in" not in written
+    assert "Wrong key: [removed], [removed]" in written
 
 
 def test_a_forged_submission_is_refused(world, tmp_path):
