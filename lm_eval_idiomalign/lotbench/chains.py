@@ -25,11 +25,11 @@ def chain_prompt(joke: Joke) -> str:
 
 
 def build_chains(jokes: Sequence[Joke], ask: Ask) -> list[str]:
-    """Each joke's chain; "" where the model's reply was cut off, next to empty or too long."""
-    return [_read(reply) for reply in ask([Question(chain_prompt(joke)) for joke in jokes])]
+    return [read_chain(reply) for reply in ask([Question(chain_prompt(joke)) for joke in jokes])]
 
 
-def _read(reply: str) -> str:
+def read_chain(reply: str) -> str:
+    """The chain in a reply; "" if that was cut off, next to empty or too long."""
     said = spoken(reply)
     lines = (" ".join(line.split()) for line in said.text.removeprefix("Chain:").splitlines())
     chain = "\n".join(filter(None, lines))

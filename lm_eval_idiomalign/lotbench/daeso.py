@@ -11,7 +11,7 @@ from lm_eval_idiomalign.core.judges import Decider
 from lm_eval_idiomalign.core.questions import Question
 from lm_eval_idiomalign.core.replies import was_refused
 from lm_eval_idiomalign.core.signature import Signature
-from lm_eval_idiomalign.lotbench.chains import build_chains, chain_prompt
+from lm_eval_idiomalign.lotbench.chains import chain_prompt, read_chain
 from lm_eval_idiomalign.lotbench.items import Joke
 from lm_eval_idiomalign.lotbench.judge import CONDITIONS, condition_prompts, judge_answers
 from lm_eval_idiomalign.lotbench.triples import Triple, TripleSet
@@ -36,20 +36,21 @@ def first_prompt(triple: Triple) -> str:
 def judge_triples(judge: Decider, triples: Sequence[Triple]) -> list[str]:
     """Every candidate goes to the judge, even one that the game's rules would settle without it.
 
-    Where an item has no causal chain the judge writes one. If it cannot, the item's verdicts are unreadable.
+    Where an item has no causal chain the judge writes one. If it does not, the item gets no verdicts.
     """
-    bare = list(dict.fromkeys(triple.item for triple in triples if not triple.item.chain))
-    chains = dict(zip(bare, build_chains(bare, judge.ask), strict=True))
-    judge.forget([Question(chain_prompt(joke)) for joke, chain in chains.items() if not chain])
+    bare = {t.item: Question(chain_prompt(t.item)) for t in triples if not t.item.chain}
+    written = dict(zip(bare, judge.ask(list(bare.values())), strict=True))
+    chains = {joke: read_chain(reply) for joke, reply in written.items()}
+    judge.forget([bare[joke] for joke, chain in chains.items() if not chain])
     cases = [(replace(t.item, chain=t.item.chain or chains[t.item]), t.candidate) for t in triples]
     asked = [case for case in cases if case[0].chain]
     found = dict(zip(asked, judge_answers(judge, asked), strict=True))
 
-    def why_none(case: tuple[Joke, str]) -> str:
-        last = (judge.unreadable.get(prompt, "") for prompt in condition_prompts(*case))
-        return "refused" if any(map(was_refused, last)) else "unreadable"
+    def why_none(joke: Joke, candidate: str) -> str:
+        last = [judge.unreadable.get(prompt, "") for prompt in condition_prompts(joke, candidate)]
+        return "refused" if any(map(was_refused, last if joke.chain else [written[joke]])) else "unreadable"
 
-    return [found.get(case) or why_none(case) for case in cases]
+    return [found.get(case) or why_none(*case) for case in cases]
 
 
 def score_triple(triple: Triple, verdict: str) -> dict[str, float | None]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from tqdm import tqdm
 
@@ -31,7 +32,7 @@ class Match:
     judge_fields: Signature
     """The judge's name, id and check."""
 
-    @property
+    @cached_property
     def signature(self) -> Signature:
         return items_signature(self.items) | play_signature(
             self.rules, self.judge_fields, pictures=self.pictures

@@ -77,6 +77,22 @@ def test_unreadable_and_refused_verdicts_are_wrong_and_counted(serve):
     assert [found[f"{m},none"] for m in ("acc", "invalid_rate", "refused_rate")] == [1 / 4, 2 / 4, 1 / 4]
 
 
+def test_a_refused_chain_counts_as_refused(serve, tmp_path):
+    written = {"frog": REFUSALS["400 content_filter"], "toad": "Eh", "newt": "it croaks -> the sleeper wakes"}
+    rows = [f"A {animal},A lively ____,alarm clock,It wakes,flea,no" for animal in written]
+    path = tmp_path / "triples.csv"
+    path.write_text("\n".join(["caption,response,answer,explanation,candidate,daeso", *rows]))
+    server = serve(lambda c: written[c.text.split()[2]] if c.text.endswith("Chain:") else "No")
+    results = evaluate(
+        "local-chat-completions",
+        "lotbench_daeso",
+        {"lotbench_triples": str(path)},
+        model_args=server.chat_args(),
+    )
+    found = results["results"]["lotbench_daeso"]
+    assert [found[f"{m},none"] for m in ("acc", "invalid_rate", "refused_rate")] == [1 / 3, 2 / 3, 1 / 3]
+
+
 def test_a_local_judge_is_weighed_by_its_next_token(tiny_model):
     import torch
 
