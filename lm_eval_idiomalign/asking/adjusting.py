@@ -40,20 +40,26 @@ class ReplyAttempt(NamedTuple):
             return request
         return replace(request, settings={**request.settings, "max_gen_toks": self.cap})
 
+    def noted(self, reply: Reply) -> Reply:
+        """`reply` with this cap and the fields that were left out, so that a resumed run signs them too."""
+        dropped = sorted(self.refused.difference(CAP_NAMES))
+        decoding = reply.decoding | {"dropped": dropped} if dropped else reply.decoding
+        return replace_fields(reply, cap=self.cap, decoding=decoding)
+
 
 class Adjuster:
     """Knows what one server has refused in this run. Threads may share it."""
 
     def __init__(self) -> None:
-        self.refused: frozenset[str] = frozenset()
+        self._refused: frozenset[str] = frozenset()
         self._output_limit: int | None = None
         self._told: set[str] = set()
 
     def send(self, request: ChatRequest, call: Call) -> Reply:
-        """The reply, with the cap that was sent. Raises any `Fault` that no change to the request mends."""
+        """The reply, with how it was asked for. Raises any `Fault` that no change to the request mends."""
         attempt: ReplyAttempt | Reply = ReplyAttempt(
             min(request.cap, self._output_limit or request.cap),
-            self.refused - request.chosen,
+            self._refused - request.chosen,
         )
         while isinstance(attempt, ReplyAttempt):
             try:
@@ -62,8 +68,8 @@ class Adjuster:
                 attempt = self.mend(request, attempt, fault)
             else:
                 # Only a change that led to a reply is kept for the next request.
-                self.refused |= attempt.refused
-                return replace_fields(reply, cap=attempt.cap)
+                self._refused |= attempt.refused
+                return attempt.noted(reply)
         return attempt
 
     def mend(self, request: ChatRequest, attempt: ReplyAttempt, fault: Fault) -> ReplyAttempt | Reply:

@@ -63,8 +63,7 @@ class ChatServer:
         if end:
             still_thinking = reply.ending == "cut" and end not in text
             text = "" if still_thinking else text.split(end)[-1].lstrip()
-        cap = next(sent[name] for name in CAP_NAMES if name in sent)
-        return replace(reply, text=text, cap=cap, decoding=chat.decoding_of(sent))
+        return replace(reply, text=text, decoding=chat.decoding_of(sent))
 
 
 class ChatClient:
@@ -72,11 +71,6 @@ class ChatClient:
         self.server = server
         self.dispatcher = dispatcher
         self._adjuster = Adjuster()
-
-    @property
-    def dropped(self) -> frozenset[str]:
-        """The fields that we added and the server refused."""
-        return self._adjuster.refused.difference(CAP_NAMES)
 
     def ask(
         self,

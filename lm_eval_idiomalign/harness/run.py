@@ -15,6 +15,7 @@ from lm_eval_idiomalign.harness.compat import evaluator
 from lm_eval_idiomalign.harness.compat import models as compat
 from lm_eval_idiomalign.harness.models import ranks
 from lm_eval_idiomalign.harness.models.backends import BackEnd, context_text
+from lm_eval_idiomalign.harness.models.decoding import STOCK_SEED
 from lm_eval_idiomalign.harness.models.identity import Identity, identify
 from lm_eval_idiomalign.harness.models.model import Model, Session
 
@@ -35,7 +36,8 @@ def answer_requests(wrapped: Any, requests: list[evaluator.Request]) -> list[Any
     metadata, identity = tasks[0].config.metadata, identify(lm)
     store = ReplyStore(_run_name(lm, identity, tasks, requests), reuse_setting(metadata), own_file)
     asking = {key: metadata.get(key) for key in ASKING_KEYS}
-    session = Session(store, asking, tasks[0].sampler.seed, old_cache, lm.world_size)
+    seed = tasks[0].sampler.seed if tasks[0].sampler.seed_given else STOCK_SEED
+    session = Session(store, asking, seed, old_cache, lm.world_size)
     model = Model(lm, session, metadata, identity=identity)
     model.cap_given = any(task.cap_given for task in tasks)
 

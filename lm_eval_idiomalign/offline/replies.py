@@ -6,10 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from lm_eval_idiomalign.asking.adjusting import Adjuster, ReplyAttempt
-from lm_eval_idiomalign.asking.chat import CAP_NAMES
 from lm_eval_idiomalign.asking.faults import Fault
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.lines import one_line
@@ -72,10 +69,7 @@ def settle(order: Order, lines: Iterable[Returned]) -> Settled:
             replies.sort(key=lambda each: _progress(each[0]), reverse=True)
         if replies:
             line, reply = replies[0]
-            dropped = sorted(line.attempt.refused.difference(CAP_NAMES))
-            settled.replies[number] = (
-                replace(reply, decoding=reply.decoding | {"dropped": dropped}) if dropped else reply
-            )
+            settled.replies[number] = line.attempt.noted(reply)
         elif own:
             _settle_failure(order, max(own, key=_progress), adjuster, settled)
         else:

@@ -53,9 +53,9 @@ def test_a_refused_field_is_dropped_if_we_added_it(serve, field, response):
     client = client_for(server, num_concurrent=1)
     replies = ask(client, *[request(until=["\n\n"])] * 3)
     assert [(reply.cap, set(reply.decoding)) for reply in replies] == [
-        (8192, {"stop", "seed", "temperature"} - {field})
+        (8192, {"stop", "seed", "temperature", "dropped"} - {field})
     ] * 3
-    assert (client.dropped, len(server.calls)) == ({field}, 4)
+    assert (replies[-1].decoding["dropped"], len(server.calls)) == ([field], 4)
     with pytest.raises(IdiomAlignError, match=field):
         ask(client, request(until=["\n\n"], chosen=["stop", "seed", "temperature"]))
 
@@ -70,8 +70,9 @@ def test_a_refused_field_is_dropped_if_we_added_it(serve, field, response):
 def test_the_cap_goes_under_its_other_name_and_is_never_dropped(serve, back_end, name, other):
     server = serve(refusing(name, error(400, f"Unsupported parameter: '{name}'. Use '{other}' instead.")))
     client = client_for(server, back_end)
-    assert ask(client)[0].cap == server.calls[-1].body[other] == 8192
-    assert not client.dropped
+    [reply] = ask(client)
+    assert reply.cap == server.calls[-1].body[other] == 8192
+    assert "dropped" not in reply.decoding
     server.reply = lambda _: error(400, f"Unsupported parameters: {name}, {other}")
     with pytest.raises(IdiomAlignError, match="Unsupported parameters"):
         ask(client_for(server, back_end))

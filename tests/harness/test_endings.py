@@ -18,7 +18,7 @@ from lm_eval_idiomalign.harness.models.judge import JudgeRole, read_judge
 from lm_eval_idiomalign.harness.models.model import Session
 from lm_eval_idiomalign.harness.models.opening import open_model
 from lm_eval_idiomalign.lotbench.verdicts import YES_OR_NO
-from tests.support.harness import evaluate
+from tests.support.harness import evaluate, task_manager
 from tests.support.players import ScriptedLM, picks
 from tests.support.served import DEMO, TASK, metadata, over_chat, right, score
 from tests.support.server import FAULTS, REFUSALS, Cut, completion, error
@@ -106,6 +106,16 @@ def test_another_seed_gives_other_samples_even_with_a_cache(serve, over, tmp_pat
         }
         over(server, limit=1, **options)
     assert len({call.body["seed"] for call in server.calls}) == len(server.calls) == 2
+
+
+def test_a_bare_evaluate_sends_the_back_ends_own_seed(serve):
+    from lm_eval import evaluate as bare_evaluate
+    from lm_eval.models.openai_completions import LocalChatCompletion
+
+    server = serve(right)
+    lm = LocalChatCompletion(model="m", base_url=f"{server.url}/v1/chat/completions", seed=7)
+    bare_evaluate(lm, task_manager(DEMO).load(TASK), limit=1)
+    assert [call.body["seed"] for call in server.calls] == [7]
 
 
 @pytest.mark.parametrize("over", [over_sdk, over_completions])

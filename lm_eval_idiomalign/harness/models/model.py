@@ -27,6 +27,7 @@ from lm_eval_idiomalign.harness.models.backends import BackEnd, Context, context
 from lm_eval_idiomalign.harness.models.batched import Likelihood
 from lm_eval_idiomalign.harness.models.calling import Caller
 from lm_eval_idiomalign.harness.models.identity import Identity, identify
+from lm_eval_idiomalign.harness.models.old_cache import OldCache
 from lm_eval_idiomalign.harness.models.prompts import Prompt
 from lm_eval_idiomalign.harness.models.recall import Recall
 
@@ -84,11 +85,11 @@ class Model:
         self._replies: dict[str, Reply] = {}
         self._likelihoods: dict[str, Likelihood] = {}
         given = {**session.settings, **(arguments or {})}
-        self._store, self._caller = (
-            session.store,
-            Caller(self.back_end, given, role, session.seed, session.budget),
-        )
-        self._recall = Recall(self.name, identity, self._caller, self._store, session.old_cache)
+        self._store = session.store
+        self._caller = Caller(self.back_end, given, role, session.seed, session.budget)
+        old_table = {} if self._store.reuse is False else session.old_cache
+        self.old_cache = OldCache(old_table, self.back_end, self.identity, session.seed)
+        self._recall = Recall(self.name, identity, self._caller, self._store, self.old_cache)
         session.models.append(self)
 
     @cached_property
@@ -199,14 +200,7 @@ class Model:
         render = render or self.render
         texts = (pictures.with_placeholder(self.back_end, q.text, q.picture is not None) for q in questions)
         return [
-            Prompt(
-                render(text),
-                settings,
-                question.picture,
-                question.repeat,
-                question.tag,
-                old_tag=question.old_tag,
-            )
+            Prompt(render(text), settings, question.picture, question.repeat, question.tag)
             for text, question in zip(texts, questions, strict=True)
         ]
 

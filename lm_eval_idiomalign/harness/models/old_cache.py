@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from lm_eval_idiomalign.core.replies import CUT_MARK, Reply
+from lm_eval_idiomalign.core.signature import Signature
 from lm_eval_idiomalign.core.text import digest
 from lm_eval_idiomalign.harness.compat import models as compat
 from lm_eval_idiomalign.harness.models import decoding
@@ -16,6 +17,12 @@ from lm_eval_idiomalign.harness.models.prompts import Prompt
 class OldCache:
     def __init__(self, table: MutableMapping[str, Any], back_end: BackEnd, identity: str, seed: int) -> None:
         self.table, self.back_end, self.identity, self.seed = table, back_end, identity, seed
+        self._game = ""
+
+    def begin_game(self, signature: Signature, judge: str, seed: int | None) -> None:
+        """That version tagged a player's prompts with the game's signature, the judge and the seed."""
+        signed = {key: value for key, value in signature.items() if not key.startswith("judge_")}
+        self._game = digest([signed | {"protocol": "lotbench-1"}, f"{judge}:{seed}"])
 
     def reply(self, prompt: Prompt) -> Reply | None:
         """None for a reply that was cut off, since a fault may have lowered its cap, or decoded otherwise."""
@@ -45,11 +52,8 @@ class OldCache:
 
     def _reply_key(self, prompt: Prompt) -> str:
         picture = prompt.picture and hashlib.sha256(prompt.picture).hexdigest()
-        draw = [
-            prompt.repeat,
-            prompt.old_tag or prompt.tag,
-            self.back_end.seed if prompt.settings.get("do_sample") else None,
-        ]
+        tag = prompt.tag and f"{self._game}:{prompt.tag.partition(':')[2]}"  # Only a game's prompts have one.
+        draw = [prompt.repeat, tag, self.back_end.seed if prompt.settings.get("do_sample") else None]
         return self._key(context_text(prompt.context), prompt.settings, picture, draw)
 
     def _would_be_sent_alike(self, prompt: Prompt) -> bool:

@@ -19,7 +19,6 @@ class Prompt:
     repeat: int = 0
     tag: str = ""
     origin: Instance | None = field(default=None, repr=False)
-    old_tag: str = ""
 
     @property
     def cap(self) -> int:

@@ -2,9 +2,8 @@
 
 import hashlib
 import logging
-from collections.abc import Mapping, MutableMapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any
 
 import msgspec
 from lm_eval.api.instance import Instance
@@ -27,21 +26,15 @@ _read_likelihood = msgspec.json.Decoder(Likelihood).decode
 
 
 class Recall:
-    """What it finds counts against the budget, or each repeat of a command would spend all of it again."""
+    """Finds a model's stored replies. They count against the budget, so a restart cannot spend it twice."""
 
     def __init__(
-        self,
-        name: str,
-        identity: Identity,
-        caller: Caller,
-        store: ReplyStore,
-        old_cache: MutableMapping[str, Any],
+        self, name: str, identity: Identity, caller: Caller, store: ReplyStore, old: OldCache
     ) -> None:
         self.identity, self.caller, self.back_end, self.store = identity.key, caller, caller.back_end, store
         self._reuses = identity.certain or store.permanent or store.reuse is not None
         self._swaps = SwapCheck(name) if self.back_end.is_server and store.reuse is None else None
-        old = old_cache if store.reuse is not False else {}
-        self._old = OldCache(old, self.back_end, self.identity, caller.seed)
+        self._old = old
         self._window_grew: bool | None = None
         if not self._reuses:
             _log.warning(

@@ -31,7 +31,7 @@ class SdkCall:
             _request(prompt, servers.messages_of(_context(self.back_end, prompt)), prompt.cap, self.seed_of)
             for prompt in prompts
         ]
-        self.client.ask(requests, lambda n, reply: on_reply(n, _noting(reply, self.client.dropped)), claims)
+        self.client.ask(requests, on_reply, claims)
 
 
 class ApiCall:
@@ -65,7 +65,7 @@ class ApiCall:
             lambda item: self._adjuster.send(
                 item[0], lambda sent, refused: self._call(item[1], sent, refused)
             ),
-            lambda n, reply: on_reply(n, _noting(reply, self._adjuster.refused.difference(CAP_NAMES))),
+            on_reply,
             lambda item: item[0].name,
             lambda item: self._seconds(item[0]),
             claims,
@@ -147,10 +147,3 @@ def _context(back_end: BackEnd, prompt: Prompt) -> Context:
 def _request(prompt: Prompt, messages: list[dict[str, Any]], cap: int, seed_of: SeedOf) -> ChatRequest:
     chosen = decoding.chosen_fields(prompt.settings)
     return ChatRequest(messages, prompt.settings_with(cap), seed_of(prompt), chosen, prompt.name)
-
-
-def _noting(reply: Reply, dropped: frozenset[str]) -> Reply:
-    """Store what the server refused with the reply, so that a resumed run signs it too."""
-    if not dropped or reply.ending == "refused" or not reply.cap:
-        return reply
-    return replace(reply, decoding=reply.decoding | {"dropped": sorted(dropped)})

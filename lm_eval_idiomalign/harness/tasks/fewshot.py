@@ -25,9 +25,11 @@ class Examples:
         self.fields: Doc = {}
         """Added to each example, as they are to the item."""
         self.set_rnd(0)
+        self.seed_given = False
+        """`simple_evaluate` and the command always give one. A bare `evaluate` does not."""
 
     def set_rnd(self, seed: int | None) -> None:
-        self.seed = seed
+        self.seed, self.seed_given = seed, True
         self._order: list[int] = []
 
     def sample(self, n: int, eval_doc: Doc) -> list[Doc]:

@@ -3,13 +3,11 @@
 import logging
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from lm_eval_idiomalign.catalogue.game import Play
 from lm_eval_idiomalign.core.settings import setting, share
 from lm_eval_idiomalign.core.signature import Signature
-from lm_eval_idiomalign.core.text import digest
 from lm_eval_idiomalign.harness.compat.evaluator import Request
 from lm_eval_idiomalign.harness.models.judge import check_not_split, read_judge
 from lm_eval_idiomalign.harness.models.model import Model, Session
@@ -77,11 +75,12 @@ class GameLeaf(Leaf):
         if self.rules.repeats > 1 and not settings["do_sample"] and first_rank:
             _log.warning("Greedy decoding makes LoTbench's repeats copies. Set lotbench_repeats=1.")
         items = {item.id: item for item in self.item_set.items}
-        ask, old = model.asker(settings, self.framing.render), self._old_setting(match, model.session)
+        judge = self.judge_spec.open(model.session)
+        model.old_cache.begin_game(match.signature, judge.identity, self.sampler.seed)
         return play(
             match,
             [items[name] for name in dict.fromkeys(ids)],
-            lambda asked: ask([replace(q, old_tag=f"{old}:{q.tag.partition(':')[2]}") for q in asked]),
+            model.asker(settings, self.framing.render),
             model.name,
             limit=self._void_limit,
             progress=first_rank,
@@ -98,9 +97,3 @@ class GameLeaf(Leaf):
     def _void_limit(self) -> VoidLimit:
         episodes = len(self._clusters) * self.rules.repeats
         return VoidLimit(episodes, MAX_VOID if self.max_void is None else self.max_void)
-
-    def _old_setting(self, match: Match, session: Session) -> str:
-        """Version 0.1.0 kept a player's replies under its judge."""
-        signature = {key: value for key, value in match.signature.items() if not key.startswith("judge_")}
-        run = f"{self.judge_spec.open(session).identity}:{self.sampler.seed}"
-        return digest([signature | {"protocol": "lotbench-1"}, run])
