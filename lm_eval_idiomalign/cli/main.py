@@ -44,3 +44,5 @@ def main() -> None:
         sys.exit(f"error: {hide_in_error(str(error))}")
     except Exception as error:
         raise_hidden(error)
+    finally:
+        gc.freeze()  # The collection at exit frees nothing that matters, and takes up to half a second.

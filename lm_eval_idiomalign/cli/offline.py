@@ -1,6 +1,5 @@
 """`idiomalign plan`, `export` and `score`. Options that `lm_eval` has too are spelt as there."""
 
-import gc
 import json
 import re
 from contextlib import suppress
@@ -137,7 +136,6 @@ def score(
         idiomalign_judge=judge,
         idiomalign_judge_args=judge_args,
     )
-    gc.set_threshold(100_000)  # Nearly all objects live to the end, so looking for garbage is lost time.
     results = offline.score(
         inputs, out, requests=requests or (), metadata=settings, shown=shown, partial=partial
     )

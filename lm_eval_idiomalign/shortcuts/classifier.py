@@ -1,6 +1,8 @@
 """How well a classifier that sees only the options finds the reference."""
 
+import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,9 +10,10 @@ from numpy.typing import NDArray
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.text import comparison_form, digest
 from lm_eval_idiomalign.data.rows import OPTION_TYPES, Item, OptionType
-from lm_eval_idiomalign.shortcuts.overlap import Ints, coded
+from lm_eval_idiomalign.shortcuts.overlap import Ints, coded, runs
 
 FOLDS = 5
+_SPACES = re.compile(r"\s\s+")
 
 
 def classifier_scores(
@@ -40,22 +43,37 @@ def folds(items: Sequence[Item]) -> Ints:
     return np.array([places[key] % FOLDS for key in keys])
 
 
+def ngram_features(texts: Sequence[str]) -> Any:
+    """A sparse TF-IDF row of character 1- to 3-grams for each text.
+
+    The values are those of scikit-learn's `TfidfVectorizer`, which counts several times more slowly.
+    """
+    from scipy import sparse
+    from sklearn.feature_extraction.text import TfidfTransformer
+
+    distinct = [_SPACES.sub(" ", f"^{text}$") for text in dict.fromkeys(texts)]
+    counts = []
+    for length in (1, 2, 3):
+        codes, rows = runs(distinct, length)
+        ngrams, columns = np.unique(codes, return_inverse=True)
+        counts.append(sparse.csr_matrix((np.ones(len(rows)), (rows, columns)), (len(distinct), len(ngrams))))
+    return TfidfTransformer().fit_transform(sparse.hstack(counts, "csr")[coded(texts)])
+
+
 def _cross_validate(
     items: Sequence[Item], types: Sequence[OptionType], style_only: bool
 ) -> NDArray[np.float64]:
-    from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.linear_model import LogisticRegression
 
     options = [item.options[item.option_types.index(kind)] for item in items for kind in types]
-    vectoriser = TfidfVectorizer(analyzer="char", ngram_range=(1, 3), lowercase=False)
-    features = vectoriser.fit_transform(f"^{option}$" for option in options)
+    features = ngram_features(options)
     is_reference = np.arange(len(options)) % len(types) == 0
-    texts = coded(comparison_form(option, items[0].target_lang) for option in options)
+    texts = coded(comparison_form(option, items[0].target_lang) for option in options) if style_only else None
     places = np.repeat(folds(items), len(types))
     margins = np.zeros(len(options))
     for place in np.unique(places):
         held_out = places == place
-        training = ~np.isin(texts, texts[held_out]) if style_only else ~held_out
+        training = ~held_out if texts is None else ~np.isin(texts, texts[held_out])
         # With nothing to learn from, all options tie and the item scores chance.
         if len(set(is_reference[training])) == 2:
             model = LogisticRegression(solver="liblinear", dual=True, random_state=0)

@@ -5,7 +5,7 @@ Arrays have a row an item and a column an option. All is counted in integers, wh
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import regex
@@ -59,8 +59,8 @@ class Measure(NamedTuple):
     values: Ints
 
 
-def _table(values: Iterable[object], kind: type = np.int64) -> NDArray[Any]:
-    return np.fromiter(values, kind).reshape(-1, 4)
+def _table(values: Iterable[int]) -> Ints:
+    return np.fromiter(values, np.int64).reshape(-1, 4)
 
 
 def _has_uncommon(text: str) -> bool:
@@ -79,14 +79,19 @@ class Traits:
     def __init__(self, items: Sequence[Item]) -> None:
         self._items = items
         self._texts = [option for item in items for option in item.options]
+        # A third of the options recur, so the slower tests run once for each text.
+        self._distinct, self._copies = list(dict.fromkeys(self._texts)), coded(self._texts)
         self._lower = [text.lower() for text in self._texts]
-        self._letters = [_NOT_LETTERS.sub("", text) for text in self._lower]
+        letters = [_NOT_LETTERS.sub("", text.lower()) for text in self._distinct]
+        self._letters = [letters[place] for place in self._copies.tolist()]
         self._words = [text.split() for text in self._lower]
+
+    def _passing(self, test: Callable[[str], object]) -> Bools:
+        return np.fromiter(map(test, self._distinct), bool)[self._copies].reshape(-1, 4)
 
     def _in_chinese(self, test: Callable[[str], bool]) -> Bools:
         """Options that have Chinese characters and pass `test`."""
-        passing = {text for text in set(self._texts) if _HAN.search(text) and test(text)}
-        return _table(map(passing.__contains__, self._texts), bool)
+        return self._passing(lambda text: not text.isascii() and _HAN.search(text) and test(text))
 
     @cached_property
     def scripts(self) -> tuple[Bools, Bools]:
@@ -95,7 +100,7 @@ class Traits:
 
     def flags(self) -> Iterator[tuple[str, Bools]]:
         for name, search in _SEARCHES.items():
-            yield name, _table(map(search, self._texts), bool)
+            yield name, self._passing(search)
         yield "has a Traditional character", self.scripts[0]
         yield "has a Simplified character", self.scripts[1]
         yield "has an uncommon Chinese character", self._in_chinese(_has_uncommon)
@@ -145,4 +150,6 @@ class Traits:
 
     @staticmethod
     def _within(groups: Iterable[str], texts: Iterable[str]) -> Ints:
-        return coded(zip((group for group in groups for _ in range(4)), texts, strict=True)).reshape(-1, 4)
+        """The same number for options with one text in one group. `groups` has a name for each item."""
+        codes = coded(texts).reshape(-1, 4)
+        return np.unique(coded(groups)[:, None] * codes.size + codes, return_inverse=True)[1].reshape(-1, 4)

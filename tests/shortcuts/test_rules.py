@@ -1,3 +1,5 @@
+import random
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,7 +7,7 @@ from hypothesis import strategies as st
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.data.rows import OPTION_TYPES, subgroup
-from lm_eval_idiomalign.shortcuts.classifier import classifier_scores, folds
+from lm_eval_idiomalign.shortcuts.classifier import classifier_scores, folds, ngram_features
 from lm_eval_idiomalign.shortcuts.rules import SCRIPT_RULE, blind_baselines
 from tests.shortcuts import made
 from tests.shortcuts.independent import narrowings
@@ -119,3 +121,14 @@ def test_classifier_scores_follow_the_items_and_need_no_minimum():
 def test_classifier_refuses_types_that_make_no_choice(types):
     with pytest.raises(IdiomAlignError, match="types must be"):
         classifier_scores(made.items(5), types)
+
+
+def test_ngram_features_are_those_of_scikit_learn():
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    rng = random.Random(0)
+    texts = ["".join(rng.choices("aAb^ \t破🙂", k=rng.randrange(7))) for _ in range(300)]
+    vectoriser = TfidfVectorizer(analyzer="char", ngram_range=(1, 3), lowercase=False)
+    for some in (texts, [""]):
+        ours, theirs = ngram_features(some), vectoriser.fit_transform(f"^{text}$" for text in some)
+        assert (ours @ ours.T).toarray() == pytest.approx((theirs @ theirs.T).toarray())

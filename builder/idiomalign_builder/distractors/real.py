@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 import regex
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, TfidfVectorizer
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from idiomalign_builder.align import Indexes
 from idiomalign_builder.distractors.meanings import Meanings
@@ -14,6 +14,7 @@ from idiomalign_builder.distractors.prompts import DistractorDraft
 from lm_eval_idiomalign.core.text import comparison_form, digest, simplified
 from lm_eval_idiomalign.data.rows import Pair
 from lm_eval_idiomalign.embedding.embedder import Vectors
+from lm_eval_idiomalign.shortcuts.classifier import ngram_features
 from lm_eval_idiomalign.shortcuts.form import uniform_option
 
 # Set so that few items give a blind rule or a classifier an edge, on the release's pairs.
@@ -52,8 +53,7 @@ class Pool:
         self._vectors = meanings.vectors(self._glosses)
         self._weights = np.array([counts[text] for text in self._texts], dtype=np.float32)
         self._uses = np.zeros((2, len(self._texts)), dtype=np.float32)
-        vectoriser = TfidfVectorizer(analyzer="char", ngram_range=(1, 3), lowercase=False)
-        self._styles = vectoriser.fit_transform(f"^{text}$" for text in self._texts)
+        self._styles = ngram_features(self._texts)
         # The n-grams that references have had more of than drawn idioms. Each draw makes up for some.
         self._owed = np.zeros(self._styles.shape[1])
         holders: dict[str, list[int]] = {}

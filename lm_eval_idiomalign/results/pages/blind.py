@@ -1,6 +1,7 @@
 """What a player scores on multiple choice without reading the question."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, lru_cache
 from importlib.metadata import version
@@ -67,10 +68,12 @@ def _method() -> list[str]:
 
 
 def _cross_validated(items: Sequence[Item]) -> _Subgroup:
-    """Each item meets the rule that is best on the other folds: the best of many on its own is luck."""
-    rules = blind_baselines(items)
+    """Each item is scored by the rule that is best on the other folds, so that luck cannot pick the rule."""
+    with ThreadPoolExecutor(1) as beside:  # Training releases the interpreter's lock.
+        classified = beside.submit(classifier_scores, items)
+        rules = blind_baselines(items)
     table = np.array(list(rules.values()))
     folds = np.array([int(digest(item.pair_id, 8), 16) % _FOLDS for item in items])
     best = np.array([table[:, folds != fold].sum(axis=1).argmax() for fold in range(_FOLDS)])
     held_out = table[best[folds], np.arange(len(items))]
-    return list(rules)[table.sum(axis=1).argmax()], held_out.tolist(), classifier_scores(items).tolist()
+    return list(rules)[table.sum(axis=1).argmax()], held_out.tolist(), classified.result().tolist()
