@@ -162,7 +162,7 @@ def _quotes_are_sound(data: bytes, separator: str, header: TableHeader, name: st
 
 
 def _workbook(data: bytes, name: str, kinds: Sequence[Columns]) -> Iterator[Record]:
-    """The rows of each visible sheet that has the columns."""
+    """The rows of each sheet that has the columns."""
     import openpyxl
 
     with _reading_workbook(name):
@@ -171,13 +171,20 @@ def _workbook(data: bytes, name: str, kinds: Sequence[Columns]) -> Iterator[Reco
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about styles that it could not save again
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-    sheets = {f"{name}, sheet {s.title!r}": s for s in book.worksheets if s.sheet_state == "visible"}
+    sheets = {f"{name}, sheet {s.title!r}": s for s in book.worksheets}
     headers = {
         place: find_header(_sheet_rows(sheet, name, 1, HEADER_WITHIN), kinds, f"{place}, row")
         for place, sheet in sheets.items()
     }
-    for place, header in headers.items():
-        if not header.complete and header.misspelt:
+    for place, header in list(headers.items()):
+        if sheets[place].sheet_state != "visible":
+            # It may be finished work that was tidied away, or an old copy.
+            if header.complete and any(_sheet_records(sheets[place], header, name, f"{place}, row")):
+                raise IdiomAlignError(
+                    f"{place} is hidden, but holds rows. Unhide it to use them, or delete it."
+                )
+            del headers[place]
+        elif not header.complete and header.misspelt:
             raise header.incomplete(place)
     if not any(header.complete for header in headers.values()):
         raise nearest_header([*headers.values(), find_header(iter(()), kinds, name)]).incomplete(name)

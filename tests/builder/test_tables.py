@@ -26,12 +26,14 @@ def read(data, name="t.csv", **options):
     return [tuple(record.values.values()) for record in records]
 
 
-def workbook(*sheets):
+def workbook(*sheets, hidden=()):
     book, file = openpyxl.Workbook(), io.BytesIO()
     for rows in sheets:
         sheet = book.create_sheet()
         for row in rows:
             sheet.append(row)
+    for title in hidden:
+        book[title].sheet_state = "hidden"
     book.save(file)
     return file.getvalue()
 
@@ -137,6 +139,13 @@ def test_prose_on_several_lines_is_one_cell():
 def test_a_sheet_that_is_not_read_is_named(caplog):
     assert read(workbook([COLUMNS, *ROWS], [["it", "a b", "c"]])) == ROWS
     assert [message.partition(" is not read")[0] for message in caplog.messages] == ["t.csv, sheet 'Sheet2'"]
+
+
+def test_a_hidden_sheet_is_passed_over_only_if_it_holds_no_rows_of_the_table():
+    table = [COLUMNS, *ROWS]
+    assert read(workbook(table, [COLUMNS], [["lang", "idiom"]], hidden=["Sheet2", "Sheet3"])) == ROWS
+    with pytest.raises(IdiomAlignError, match="sheet 'Sheet2' is hidden, but holds rows"):
+        read(workbook(table, table, hidden=["Sheet2"]))
 
 
 def test_formatting_in_the_last_column_costs_no_memory():
