@@ -1,6 +1,6 @@
 """Scoring generations: from replies to all metrics, with the default embedders already loaded.
 
-The input is 120 multiple-choice items per scale from IDIOMALIGN_DATA or the demo set, filling one direction
+The input is 60 multiple-choice items per scale from IDIOMALIGN_DATA or the demo set, filling one direction
 after another, each with a reply in both conditions. A reply is one of the item's three distractors (70%), its
 reference (15%) or its source idiom (15%); about three in ten pairs get the same answer twice. We score a
 direction at a time, as the tasks do. The baseline is a plain task per condition: for each reply, one `encode`
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from lm_eval_idiomalign.data.benchmark import Benchmark
     from lm_eval_idiomalign.generation.measuring import Attempt
 
-_ITEMS = 120
+_ITEMS = 60
 _WRAPPERS = ("{}", "{}", "{}", '"{}"', "**{}**", "Idiom: {}")
 Scores = list[dict[str, float]]
 
@@ -76,17 +76,15 @@ def _per_item(scale: int) -> Callable[[], Scores]:
     from lm_eval_idiomalign.embedding import PINNED, Embedder
     from lm_eval_idiomalign.generation.measuring import Measurer
     from lm_eval_idiomalign.generation.metrics import score_attempt
-    from lm_eval_idiomalign.generation.unrelated import UNRELATED
 
     class Plain(Embedder):
         def __init__(self, name: str, revision: str) -> None:
             model = SentenceTransformer(name, revision=revision)
             super().__init__(name, revision, lambda t: iter([(list(range(len(t))), model.encode(t))]))
-            self.fixed = dict(zip(UNRELATED, self.embed(UNRELATED), strict=True))
 
         def remember(self, texts: Iterable[str]) -> Mapping[str, Any]:
-            new = [text for text in dict.fromkeys(texts) if text not in self.fixed]
-            return self.fixed | dict(zip(new, self.embed(new), strict=True))
+            distinct = list(dict.fromkeys(texts))
+            return dict(zip(distinct, self.embed(distinct), strict=True))
 
     leaves = _leaves(scale)
     measurer = Measurer(open_lexicon(_benchmark()), *(Plain(*each) for each in PINNED.items()))

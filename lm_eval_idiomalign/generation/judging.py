@@ -72,6 +72,7 @@ class IdiomJudge:
 
     decider: Decider
     _given: dict[tuple[Pair, str], Verdict] = field(default_factory=dict, init=False)
+    _lost: int = field(default=0, init=False)
 
     def verdicts(self, cases: Sequence[Case]) -> list[Verdict]:
         keys = [(case.pair, comparison_form(case.answer, case.pair.target_lang)) for case in cases]
@@ -79,13 +80,14 @@ class IdiomJudge:
         for key, case in zip(keys, cases, strict=True):
             if key not in self._given:
                 new.setdefault(key, case)
-        self._given.update(zip(new, ask_judge(self.decider, list(new.values())), strict=True))
-        lost = sum(verdict == "unreadable" for verdict in self._given.values())
-        if lost > max(_ALWAYS_BORNE, MAX_UNREADABLE * len(self._given)):
+        found = ask_judge(self.decider, list(new.values()))
+        self._given.update(zip(new, found, strict=True))
+        self._lost += found.count("unreadable")
+        if self._lost > max(_ALWAYS_BORNE, MAX_UNREADABLE * len(self._given)):
             *_, last = self.decider.unreadable.values()
             raise IdiomAlignError(
-                f"The judge {self.decider.name} gave no readable verdict on {lost} of {len(self._given)} "
-                f"answers, so nothing was scored. Its last such reply: {last[:200]!r}. The model's "
-                "replies are saved: run the command again, with this judge or another."
+                f"The judge {self.decider.name} gave no readable verdict on {self._lost} of "
+                f"{len(self._given)} answers, so nothing was scored. Its last such reply: {last[:200]!r}. "
+                "The model's replies are saved: run the command again, with this judge or another."
             )
         return [self._given[key] for key in keys]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Annotated, NamedTuple
 
 import msgspec
@@ -10,6 +11,7 @@ import numpy as np
 from lm_eval_idiomalign.core.text import comparison_form
 from lm_eval_idiomalign.data.rows import Pair
 from lm_eval_idiomalign.embedding import Embedder
+from lm_eval_idiomalign.embedding.embedder import Vectors
 from lm_eval_idiomalign.generation.glosses import negated
 from lm_eval_idiomalign.generation.lexicon import Lexicon, Relation
 from lm_eval_idiomalign.generation.pairs import original_wording
@@ -24,7 +26,7 @@ PARAPHRASE_CAP = 0.8
 _KNOWN = (0.35, 0.08)
 _UNKNOWN = (0.4, 0.15)
 _LITERAL = (0.65, 0.04)
-"""Each is the middle and the width of a logistic step."""
+"""These three are each the middle and the width of a logistic step."""
 _NEGATION_LOSS = 0.15
 _LITERAL_LEAD = 0.05
 _LITERAL_LOSS = 0.95
@@ -95,20 +97,21 @@ def comparison(lexicon: Lexicon, pair: Pair, answer: str) -> Comparison:
     return Comparison(None, [comparison_form(answer, lang)], meant, [source])
 
 
+@lru_cache(maxsize=4)
+def _unrelated(embedder: Embedder) -> Vectors:
+    return embedder.embed(UNRELATED).mean(axis=0)
+
+
 def meanings(embedder: Embedder, comparisons: Sequence[Comparison]) -> list[Meaning]:
     """Give many at once: their texts are embedded in batches."""
-    texts = [text for each in comparisons for text in each.texts]
-    if not texts:
-        return [Meaning(each.relation) for each in comparisons]
-    vectors = embedder.remember([*UNRELATED, *texts])
-    unrelated = np.mean([vectors[text] for text in UNRELATED], axis=0)
+    vectors = embedder.remember(text for each in comparisons for text in each.texts)
 
     def closeness(said: Sequence[str], others: Sequence[str], loss: float = 0) -> float:
         if not (said and others):
             return 0.0
         rows = np.array([vectors[text] for text in said])
         cosines = (rows @ np.array([vectors[text] for text in others]).T).ravel().tolist()
-        chance = float((rows @ unrelated).sum()) / len(said)
+        chance = float((rows @ _unrelated(embedder)).sum()) / len(said)
         # The best clause finds a shared sense, and the mean keeps one stray clause from deciding.
         cosine = (max(cosines) + sum(cosines) / len(cosines)) / 2
         return round(min(1.0, max(-1.0, (cosine - chance) / max(1 - chance, 0.05) - loss)), 6)
