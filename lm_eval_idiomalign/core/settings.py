@@ -79,8 +79,8 @@ def check_metadata(metadata: Mapping[str, Any]) -> None:
             raise IdiomAlignError(
                 f"'{key}' in --model_args or --metadata holds a secret, which the harness would save with "
                 "the results. Put it in the environment instead: OPENAI_API_KEY or HF_TOKEN for the model, "
-                "LOTBENCH_JUDGE_API_KEY for the judge, IDIOMALIGN_EMBEDDER_API_KEY for the embedder, "
-                f"IDIOMALIGN_HEADERS for a gateway. {ALREADY_LOGGED}"
+                "IDIOMALIGN_JUDGE_API_KEY or LOTBENCH_JUDGE_API_KEY for a judge, IDIOMALIGN_EMBEDDER_API_KEY "
+                f"for the embedder, IDIOMALIGN_HEADERS for a gateway. {ALREADY_LOGGED}"
             )
         if key.lower().startswith(("idiomalign_", "gidiomalign_", "lotbench_")) and key not in KEYS:
             raise IdiomAlignError(f"'{key}' in --metadata is not a setting. They are: {', '.join(KEYS)}.")
