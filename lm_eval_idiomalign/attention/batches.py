@@ -41,9 +41,10 @@ def _shared_start(subject: Subject, shared: Sequence[int], mask: Any) -> Any:
     _, cache, _ = subject.forward(ids, torch.ones_like(ids), None)
     layers = getattr(cache, "layers", [None])
     if not all(
-        type(layer) in (DynamicLayer, DynamicSlidingWindowLayer) and layer.get_seq_length() == len(shared)
+        type(layer) in (DynamicLayer, DynamicSlidingWindowLayer)
+        and layer.get_seq_length() == len(shared) == layer.keys.shape[2]
         for layer in layers
-    ) or any(layer.keys.shape[2] != len(shared) for layer in layers):
+    ):
         return None
     # Each row takes the start shifted by its padding. Padding in the middle would upset sliding windows.
     positions = (mask[:, : len(shared)].cumsum(1) - 1).clamp(min=0)

@@ -1,7 +1,6 @@
 """Salient heads and their overlap, and correlations, each with what it should be set against."""
 
 from collections.abc import Sequence
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from lm_eval_idiomalign.attention.summary import Bounded
-from lm_eval_idiomalign.core.stats import Interval, Scores, estimate
+from lm_eval_idiomalign.core.stats import Scores, mean_interval
 
 Values = NDArray[np.floating[Any]]
 RESAMPLES = 1000
@@ -43,10 +42,9 @@ def chance_jaccard(size: int, of: int) -> float:
 
 def mean(values: Any, clusters: Sequence[str]) -> Bounded:
     """The mean and t interval of the values that are not NaN. There must be at least one."""
-    found = estimate([Scores(values, clusters)])
+    found = mean_interval([Scores(values, clusters)])
     assert found is not None
-    centre = float(found.mean)
-    margin = Interval(centre, found.stderr, len(set(compress(clusters, ~np.isnan(values))))).margin
+    centre, margin = float(found.mean), found.margin
     return Bounded(centre) if margin is None else Bounded(centre, centre - margin, centre + margin)
 
 

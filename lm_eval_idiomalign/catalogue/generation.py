@@ -153,8 +153,8 @@ class Generation(IdiomTask):
     def target(self, row: Pair) -> str:
         return original_wording(row.target_idiom)
 
-    def next_question(self, examples: int) -> str | None:
-        return OPENING
+    def stop_text(self, row: Pair, examples: int) -> str | None:
+        return self.wording.opening(row) if self.wording else OPENING
 
     @property
     def metrics(self) -> Mapping[str, Metric]:

@@ -85,9 +85,6 @@ class IdiomTask(Task):
         """The idioms of the target language that the item shows or asks for."""
         return tuple(row.options)
 
-    def stop_text(self, row: Row, examples: int) -> str | None:
-        return self.wording.opening(row) if self.wording else super().stop_text(row, examples)
-
     def signature(self, data: TaskData, chosen: Signature) -> Signature:
         worded = {"prompt": "custom", "wording": self.wording.label} if self.wording else {}
         return super().signature(data, chosen) | worded

@@ -96,8 +96,9 @@ def _checked_unconfirmed(benchmark: Benchmark) -> str:
             "share their options, with each option right once. `idiomalign audit` counts them all."
         )
     names = unconfirmed_language_pairs(items, benchmark.pairs())
-    more = len(names) - _NAMED_LANGUAGE_PAIRS
-    return ",".join(names[:_NAMED_LANGUAGE_PAIRS]) + (f",+{more}" if more > 0 else "") or "none"
+    if len(names) > _NAMED_LANGUAGE_PAIRS:
+        names[_NAMED_LANGUAGE_PAIRS:] = [f"+{len(names) - _NAMED_LANGUAGE_PAIRS}"]
+    return ",".join(names) or "none"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

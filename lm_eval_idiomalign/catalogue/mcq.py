@@ -65,7 +65,9 @@ class ChoiceByReply(IdiomTask):
     def target(self, row: Item) -> str:
         return model_answer(row)
 
-    def next_question(self, examples: int) -> str | None:
+    def stop_text(self, row: Item, examples: int) -> str | None:
+        if self.wording:
+            return self.wording.opening(row)
         return OPENING if examples else None
 
     @property

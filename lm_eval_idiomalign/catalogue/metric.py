@@ -1,4 +1,4 @@
-"""What a reader must know of a metric."""
+"""A metric's description, and how pages show its values."""
 
 from typing import NamedTuple
 

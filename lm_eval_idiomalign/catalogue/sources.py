@@ -1,4 +1,7 @@
-"""The data and embedders that the reader of stored scores has chosen. A run or submission can add none."""
+"""The datasets and embedders with which stored scores may be checked or rescored.
+
+They are the defaults and those that the user of the command names. A run or a submission can add none.
+"""
 
 import logging
 from collections.abc import Mapping, Sequence

@@ -133,13 +133,9 @@ class Task:
         """An item's examples share none of these with it."""
         return set()
 
-    def next_question(self, examples: int) -> str | None:
-        """Where to stop a model without a chat template, which goes on to write the next question."""
-        return None
-
     def stop_text(self, row: Any, examples: int) -> str | None:
-        """`next_question`, in the wording in which `row` is asked."""
-        return self.next_question(examples)
+        """How the next question opens. A model without a chat template goes on to write it."""
+        return None
 
     # Scoring: responses become evidence, and evidence becomes scores.
 
@@ -195,10 +191,10 @@ class Task:
     def audit(
         self, rows: Sequence[Any], evidence: Sequence[Any], scorer: Scorer | None, tolerance: float
     ) -> None:
-        """Check what `score` takes on trust."""
+        """Measure the evidence again, as far as `scorer` allows, and refuse it if it differs."""
 
     def unchecked(self, signature: Signature, scorer: Scorer | None) -> list[str]:
-        """What `audit` cannot check either."""
+        """Notes on the parts of the evidence that `audit` cannot check."""
         return []
 
     # Signature

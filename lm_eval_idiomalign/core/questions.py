@@ -13,8 +13,6 @@ class Question:
     """Equal questions share one reply; another `repeat` draws another sample, with its own seed."""
     tag: str = ""
     """Like `repeat`, but with no seed of its own, so the question stays in its batch."""
-    old_tag: str = ""
-    """Its tag in the `--use_cache` files of version 0.1.0, where that was another."""
 
 
 Ask = Callable[[Sequence[Question]], list[str]]

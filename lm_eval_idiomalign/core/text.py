@@ -1,4 +1,4 @@
-"""The one way in which texts are compared and fingerprinted."""
+"""Folding texts for comparison, repairing mojibake, and hashing."""
 
 import hashlib
 import unicodedata

@@ -12,9 +12,10 @@ FAULTS: tuple[Fault, ...] = ("empty", "copy", "gloss_copy", "off_target")
 
 
 def find_fault(answer: str, pair: Pair) -> Fault | None:
-    """The first fault that an answer seems to have. The reference has none. `pair` is mended.
+    """The first fault that an answer seems to have. The reference has none.
 
-    Reading a reply goes by this alone, so that neither the condition nor the lexicon changes what is read.
+    `pair` comes from `with_original_wording`. Reading a reply goes by this function alone, so that neither
+    the condition nor the lexicon changes what is read.
     """
     if is_reference(answer, pair):
         return None

@@ -19,7 +19,7 @@ from lm_eval_idiomalign.catalogue.meaning import MeaningScorer, open_scorer
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.languages import language_name
 from lm_eval_idiomalign.core.settings import setting
-from lm_eval_idiomalign.core.stats import Interval, Scores, estimate
+from lm_eval_idiomalign.core.stats import Scores, mean_interval
 from lm_eval_idiomalign.core.text import comparison_form
 from lm_eval_idiomalign.data.benchmark import Benchmark, open_benchmark
 from lm_eval_idiomalign.data.rows import OptionType, Pair
@@ -85,10 +85,10 @@ def _by_language(pairs: Sequence[Pair], wins: dict[str, list[bool]]) -> Table:
         for name, own in places.items():
             test = binomtest(sum(won[place] for place in own), len(own))
             table[name][column] = _percent(test.statistic, *test.proportion_ci(method="wilson"))
-        found = estimate(
+        found = mean_interval(
             [Scores([won[n] for n in own], [pairs[n].id for n in own]) for own in places.values()]
         )
-        if found and (margin := Interval(*found, len(pairs)).margin) is not None:
+        if found and (margin := found.margin) is not None:
             pooled[column] = _percent(found.mean, max(0, found.mean - margin), min(1, found.mean + margin))
     return table
 

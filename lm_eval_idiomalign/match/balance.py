@@ -21,4 +21,5 @@ def unbalanced_items(items: Sequence[MatchItem]) -> Iterator[MatchItem]:
     """Those that do not stand with their neighbours in a balanced set."""
     for own in by_direction(items).values():
         for four in in_sets(own):
-            yield from () if is_balanced(four) else four
+            if not is_balanced(four):
+                yield from four
