@@ -7,18 +7,23 @@ from functools import partial
 from typing import Any
 
 
-def use_onednn(model: Any) -> None:
-    """For inference only. A build or processor without the operator keeps torch's own path."""
+def use_onednn(model: Any) -> list[Any]:
+    """Reroute a model's layers, for inference only, and list them. Without the operator there are none."""
     import torch
 
     on_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
     if not (
         on_x86 and torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
     ):
-        return
-    for layer in model.modules():
-        if type(layer) is torch.nn.Linear and layer.weight.dtype == torch.float32 and layer.weight.is_cpu:
-            layer.forward = partial(_linear, torch.ops.mkldnn._linear_pointwise.default, layer)
+        return []
+    layers = [
+        layer
+        for layer in model.modules()
+        if type(layer) is torch.nn.Linear and layer.weight.dtype == torch.float32 and layer.weight.is_cpu
+    ]
+    for layer in layers:
+        layer.forward = partial(_linear, torch.ops.mkldnn._linear_pointwise.default, layer)
+    return layers
 
 
 def _linear(operator: Any, layer: Any, inputs: Any) -> Any:

@@ -35,20 +35,20 @@ class Cohort:
         shared = _shared_length(prompts) if len(prompts) > 1 else 0
         self.shared = [shared if layer.can_split(prefiller.model.device) else 0 for layer in self._layers]
         self.prefixes: list[torch.Tensor] = []
-        self.buffers = [
-            cache.new_empty(2, len(prompts), cache.shape[2], _columns(layer, longest - start), cache.shape[3])
-            for layer, start, cache in zip(self._layers, self.shared, prefiller.cache, strict=True)
-        ]
+        self.buffers: list[torch.Tensor] = []
+        self._most_replies, self._longest = len(prompts), longest
 
     def admit(self, paths: Sequence[list[int]]) -> None:
         """Copy the next replies' keys and values from these slots of the prefix cache."""
         if not paths:
             return
         caches, tensor = self._prefiller.cache, self._prefiller.model.tensor
-        self.prefixes = self.prefixes or [
-            cache[:, tensor(paths[0][:start])].transpose(1, 2)[:, None].contiguous()
-            for cache, start in zip(caches, self.shared, strict=True)
-        ]
+        if not self.buffers:  # Not before: replies that were drafted whole never need room.
+            for layer, start, cache in zip(self._layers, self.shared, caches, strict=True):
+                heads, size = cache.shape[2:]
+                width = _columns(layer, self._longest - start)
+                self.buffers.append(cache.new_empty(2, self._most_replies, heads, width, size))
+                self.prefixes.append(cache[:, tensor(paths[0][:start])].transpose(1, 2)[:, None].contiguous())
         longest = max(map(len, paths))
         padded = tensor([path + path[:1] * (longest - len(path)) for path in paths])
         last = tensor([len(path) - 1 for path in paths])[:, None]

@@ -42,11 +42,15 @@ class Drafter:
     def __init__(self, habits: Habits, prompt: list[int], written: list[int]) -> None:
         self._habits = habits
         self._own: _Followers = {}
-        for text in (prompt[-_PROMPT_TAIL:], written):
-            self._recent = _OPENING
-            for token in text:
-                _note(self._own, self._recent, token)
-                self._recent = _then(self._recent, token)
+        tail = prompt[-_PROMPT_TAIL:]
+        followers = [(token, 1) for token in tail]
+        for length in _CONTEXTS:
+            contexts = zip(*(tail[start:] for start in range(length)), strict=False)
+            self._own.update(zip(contexts, followers[length:], strict=False))
+        self._recent = _OPENING
+        for token in written:
+            _note(self._own, self._recent, token)
+            self._recent = _then(self._recent, token)
 
     def learn(self, token: int) -> None:
         for kind, guess in self._guesses(self._recent):

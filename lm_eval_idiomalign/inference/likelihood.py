@@ -8,6 +8,8 @@ import torch
 
 from lm_eval_idiomalign.inference.prefill import Prefiller
 
+_SOFTMAX_ROWS = 16  # Normalised at a time, so that a pass never holds its logits twice.
+
 
 class Continuation(NamedTuple):
     inputs: list[int]  # The context and all but the last target.
@@ -24,7 +26,9 @@ def likelihoods(
     for part, pack, logits in prefiller.passes(
         [c.inputs for c in ordered], [len(c.targets) for c in ordered]
     ):
-        scores = logits.log_softmax(-1, dtype=softmax_dtype)
+        scores = logits.to(softmax_dtype or logits.dtype)
+        for block in scores.split(_SOFTMAX_ROWS):
+            block.copy_(block.log_softmax(-1))
         rows = tensor([row for rows in pack.rows for row in rows])
         targets = tensor([token for continuation in ordered[part] for token in continuation.targets])
         chosen = scores[rows, targets].cpu().split([len(rows) for rows in pack.rows])

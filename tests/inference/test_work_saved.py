@@ -96,8 +96,8 @@ def test_replies_hold_their_shared_opening_once(monkeypatch):
     columns, admit = [], Cohort.admit
 
     def noting(self, paths):
-        columns.append(self.buffers[0].shape[3])
         admit(self, paths)
+        columns.extend(buffer.shape[3] for buffer in self.buffers)
 
     monkeypatch.setattr(Cohort, "admit", noting)
     model, requests = tiny_model(), writing([OPENING * 9 + letter for letter in "abcd"])

@@ -22,7 +22,7 @@ from lm_eval.models.utils import (
 from lm_eval.models.utils_hf import stop_sequences_criteria
 from tqdm import tqdm
 
-from lm_eval_idiomalign.embedding.onednn import use_onednn
+from lm_eval_idiomalign.inference.cpu import keep_freed_memory, speed_up_linear_layers
 from lm_eval_idiomalign.inference.decoding import ReplyWriter, TokenReply, resume_replies
 from lm_eval_idiomalign.inference.likelihood import Continuation, likelihoods
 from lm_eval_idiomalign.inference.prefill import Prefiller, free_bytes
@@ -63,7 +63,8 @@ class PrefixSharingLM(HFLM):
             return None
         # A model that the caller passed in may yet be trained, so it stays as it is.
         if isinstance(self.pretrained, str) and self.mixed_precision_dtype is None:
-            use_onednn(self.model)
+            speed_up_linear_layers(self.model)
+        keep_freed_memory()
         return prefiller
 
     def _progress(self, requests: Sequence[Any], kind: str, disable: bool) -> Any:
