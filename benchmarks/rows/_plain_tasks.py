@@ -65,6 +65,7 @@ def warm_cache(folder: Path) -> None:
     """The baseline is timed as on its second run, with its files already converted to Arrow."""
     import datasets
 
+    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # Or each leaf waits for the Hub's counter.
     for data in folder.glob("*.jsonl"):
         datasets.load_dataset("json", data_files={"test": str(data)}, cache_dir=str(folder / "cache"))
 

@@ -24,7 +24,7 @@ from idiomalign_tasks import TASK_FOLDER
 
 DIRECTIONS = ("ja_en", "de_zh")
 REPLY_TOKENS = 32
-OUR_BATCH_SIZE = 64
+AUTO_BATCH_SIZE = 64
 LETTER, CLOZE, CHOICE, WRITTEN = (f"gidiomalign_{name}" for name in ("mcq_ll", "match_cloze", "mcq", "gen"))
 TARGETS = {LETTER: 4, CLOZE: 4, CHOICE: 3.5, WRITTEN: 3.5}
 SERVER_TARGET = 2
@@ -103,12 +103,16 @@ class Job(NamedTuple):
 
     def ours(self) -> Callable[[], plain.Answers]:
         from lm_eval_idiomalign.embedding import DEFAULT_MODEL, SIM_MODEL, load_embedder
+        from lm_eval_idiomalign.generation.language import off_target
 
         if self.task == WRITTEN:
             for name in (DEFAULT_MODEL, SIM_MODEL):
                 load_embedder(name).embed(["Loading a model is not timed."])
+            off_target("Nor is loading the language identifier.", "es", "en")
         leaves = [f"{self.task}_{name}" for name in DIRECTIONS]
-        return self._evaluation("idiomalign-hf", OUR_BATCH_SIZE, TASK_FOLDER, leaves)
+        # Multiple choice is also compared by memory, so both sides write as many replies at once.
+        batch_size = self.setup.batch_sizes[CHOICE] if self.task == CHOICE else AUTO_BATCH_SIZE
+        return self._evaluation("idiomalign-hf", batch_size, TASK_FOLDER, leaves)
 
     def hf(self, batch_size: int) -> Callable[[], plain.Answers]:
         plain.warm_cache(self.folder)
