@@ -45,7 +45,7 @@ def grouped(clashes: Flags, lure: Floats, surfaces: Sequence[Floats]) -> Groups:
         others, slots, rows = others[tried], slots[tried], np.arange(len(tried))
         ours, theirs = np.tile(groups[own], (len(tried), 1)), groups[others]
         ours[:, place[1]], theirs[rows, slots] = groups[others, slots], groups[place]
-        ours_after, theirs_after = _excess(tables, ours), _excess(tables, theirs)
+        ours_after, theirs_after = np.split(_excess(tables, np.vstack([ours, theirs])), 2)
         total = excess.sum(axis=0)
         costs = _cost(total - excess[own] - excess[others] + ours_after + theirs_after)
         if costs[pick := costs.argmin()] <= _cost(total):
@@ -81,13 +81,13 @@ def _may_swap(clashes: Flags, groups: Groups, place: tuple[int, ...]) -> Flags:
 
 
 def _excess(tables: Floats, groups: Groups) -> Floats:
-    """Items right beyond chance, for each set: first the lure's, then each surface matcher's in each way."""
-    own = np.moveaxis(tables[:, :, groups[:, :, None], groups[:, None, :]], 2, 0)
-    lure = (best(own[:, 0]) + centred(own[:, 0]) - 2 * CHANCE).sum(axis=(1, 2))
-    surfaces = [
-        (pick(own[:, 1:]) - CHANCE).sum(axis=-1).reshape(len(groups), -1) for pick in PICKERS.values()
-    ]
-    return np.column_stack([lure, *surfaces])
+    """A row for each set: the items beyond chance that the lure gets right, then each surface matcher."""
+    # The sets lie side by side in memory, because NumPy is slow to reduce many short rows.
+    cells = groups.T[:, None] * tables.shape[-1] + groups.T
+    own = np.moveaxis(tables.reshape(len(tables), 2, -1).take(cells, axis=2), -1, 0)
+    right = {pick: (pick(own) - CHANCE).sum(axis=-1) for pick in PICKERS.values()}
+    lure = (right[best][:, 0] + right[centred][:, 0]).sum(axis=1)
+    return np.column_stack([lure, *(each[:, 1:].reshape(len(groups), -1) for each in right.values())])
 
 
 def _cost(excess: Floats) -> Floats:
