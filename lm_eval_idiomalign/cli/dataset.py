@@ -81,7 +81,8 @@ def build(
     if sources or lang:
         print(*funnel_lines(manifest.funnels[-1]), "", sep="\n")
     print(*summary_lines(manifest), sep="\n")
-    print(f"Wrote {out}. `idiomalign review export {out} --out review.xlsx` lists the pairs to check.")
+    only = f" --lang {','.join([*chosen[0], *chosen[1]])}" if lang else ""
+    print(f"Wrote {out}. `idiomalign review export {out}{only} --out review.xlsx` lists the pairs to check.")
 
 
 def export_review(

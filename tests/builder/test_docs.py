@@ -34,7 +34,9 @@ def test_from_a_spreadsheet_to_a_score(tmp_path, monkeypatch):
     build([write_table(tmp_path / "t.csv", rows)], Path("release"))
     extend, export, apply, score, explain = map(shlex.split, SCRIPT.splitlines())
 
-    assert "Italian (it)" in idiomalign(*extend[1:])
+    printed = idiomalign(*extend[1:])
+    assert "Italian (it)" in printed
+    assert " ".join(export) in printed
     idiomalign(*export[1:])
     book = openpyxl.load_workbook("review.xlsx")
     header = [cell.value for cell in book["pairs"][1]]
