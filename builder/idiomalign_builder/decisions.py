@@ -68,7 +68,7 @@ def pair_key(pair: Pair) -> PairKey:
 
 
 def seats(key: PairKey) -> set[tuple[IdiomKey, str]]:
-    """An idiom has one partner in each other language. A pair takes that place for both its idioms."""
+    """Each idiom of the pair, with the other's language. Two pairs that share such a seat conflict."""
     first, second = key
     return {(first, second[0]), (second, first[0])}
 
@@ -88,9 +88,7 @@ def reviewed(decisions: Iterable[Decision]) -> list[Decision]:
 
 def merged(decisions: Sequence[Decision]) -> list[Decision]:
     """The last word on each pair and item, in a fixed order. A review wins over a table."""
-    pairs = {key: d for key, d in about_pairs(decisions).items() if d.table} | about_pairs(
-        reviewed(decisions)
-    )
+    pairs = about_pairs(decisions) | about_pairs(reviewed(decisions))
     return [d for _, d in sorted(pairs.items())] + [d for _, d in sorted(about_items(decisions).items())]
 
 

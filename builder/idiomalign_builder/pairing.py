@@ -28,7 +28,7 @@ class Proposal(NamedTuple):
 def open_language_pairs(
     base: Dataset, new: Sequence[Idiom], chosen: Collection[str], named: bool
 ) -> set[str]:
-    """Those with a new idiom. If the user `named` the languages, also those that were never aligned."""
+    """The language pairs to align: those with a new idiom and, if `named` in --lang, any never aligned."""
     grown, done = {idiom.lang for idiom in new}, _aligned_before(base)
     return {
         "-".join(langs)
@@ -67,11 +67,11 @@ def pair_up(
 
     checks = check_pairs(pairs, model) if model else []
     refused = {check.key for check in checks if check.refused}
-    reached = Counter(pair.language_pair for pair in pairs)
     pairs = [pair for pair in pairs if not refused or pair_key(pair) not in refused]
     kept = Counter(pair.language_pair for pair in pairs)
+    dropped = Counter(f"{check.first.lang}-{check.second.lang}" for check in checks if check.refused)
     alignments = {
-        name: Alignment(mutual[name], kept[name] // 2, own.cutoff, own.is_fixed, (reached - kept)[name] // 2)
+        name: Alignment(mutual[name], kept[name] // 2, own.cutoff, own.is_fixed, dropped[name])
         for name, own in results.items()
     }
     return Proposal(pairs, alignments, checks)

@@ -20,7 +20,7 @@ from idiomalign_builder.decisions import (
     pair_key,
     seats,
 )
-from idiomalign_builder.lexicon import Idiom, idiom_key
+from idiomalign_builder.lexicon import Idiom, IdiomKey, idiom_key
 from idiomalign_builder.sets.making import make_sets, set_embedders
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.data.rows import Item, MatchItem, Pair, both_directions, with_confirmed
@@ -40,7 +40,10 @@ def revised(
     proposed: Sequence[Pair] = (),
     apart: Collection[str] = (),
 ) -> Dataset:
-    """`proposed` are new pairs by the embedder. New pairs with a language of `apart` go to `pairs_extra`."""
+    """The dataset with `decisions` applied and the embedder's `proposed` pairs added.
+
+    New pairs with a language of `apart` go to `pairs_extra`.
+    """
     decisions = merged([*dataset.decisions, *decisions])
     decided = about_pairs(decisions)
     old = dataset.all_pairs
@@ -79,7 +82,7 @@ def _sets(
     stale: Collection[str],
     embedder: Callable[[], Embedder],
 ) -> list[MatchItem]:
-    """Arranging needs local models. A build with an endpoint as its embedder must work without them."""
+    """Arrange the `stale` and the new language pairs. Without the local models, keep the earlier sets."""
     keep = [item for item in earlier if item.language_pair not in stale]
     try:
         return make_sets(pairs, lambda: set_embedders(embedder()), keep)
@@ -104,7 +107,7 @@ def _decided_pairs(
     taken = {seat for key in accepted for seat in seats(key)}
     taken_by_review = {seat for key in accepted - existing if not decided[key].table for seat in seats(key)}
 
-    def staying(pairs: Iterable[Pair], lost: set[tuple[tuple[str, str], str]]) -> Iterator[Pair]:
+    def staying(pairs: Iterable[Pair], lost: set[tuple[IdiomKey, str]]) -> Iterator[Pair]:
         for pair in pairs:
             key = pair_key(pair)
             if decided[key].accepted if key in decided else lost.isdisjoint(seats(key)):
@@ -127,7 +130,7 @@ def _accepted_pairs(dataset: Dataset, decisions: Sequence[PairDecision]) -> Iter
 def _confirmed(
     pairs: Sequence[Pair], old: Sequence[Pair], decided: Mapping[PairKey, PairDecision]
 ) -> list[Pair]:
-    """An existing pair keeps its mark, unless a review added or removed a partner of one of its idioms."""
+    """Set `confirmed`. An existing pair's changes only if a review changed a partner of one of its idioms."""
     before, after = {pair.id for pair in old}, {pair.id for pair in pairs}
     changed = [pair for pair in old if pair.id not in after]
     changed += [pair for pair in pairs if pair.id not in before and _by_review(pair, decided)]

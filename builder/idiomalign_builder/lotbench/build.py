@@ -12,6 +12,7 @@ from idiomalign_builder.lotbench.contest import read_contest
 from idiomalign_builder.lotbench.drafts import Draft, Drops, Unusable
 from idiomalign_builder.lotbench.picking import pick
 from idiomalign_builder.lotbench.writing import NEEDED, complete_weaker, write_missing
+from idiomalign_builder.review import write_lines
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.languages import typed_language_code
 from lm_eval_idiomalign.files.folders import output_folder
@@ -102,7 +103,7 @@ def build_items(source: str, out: Path, options: ItemOptions, open_writer: OpenW
             writer=writer,
         )
         write_items(staging, about, items)
-        drops.write(staging / DROPPED)
+        write_lines(staging / DROPPED, drops)
     return Built(len(drafts), items, drops)
 
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import msgspec
 
@@ -71,6 +70,3 @@ class Drops(list[Drop]):
     def lines(self) -> list[str]:
         counts = Counter(drop.reason for drop in self)
         return [f"{count:>8,} dropped: {reason}" for reason, count in counts.most_common()]
-
-    def write(self, path: Path) -> None:
-        path.write_bytes(msgspec.json.Encoder().encode_lines(self))

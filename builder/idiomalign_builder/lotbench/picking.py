@@ -76,10 +76,12 @@ def _check(draft: Draft) -> None:
     if len(draft.clues) > MAX_CLUES or len(draft.weaker) > WEAKER:
         raise Unusable(f"it has more than {MAX_CLUES} clues or {WEAKER} weaker answers")
     blanks = len(TYPED_BLANK.findall(draft.response))
-    if blanks > bool(draft.answer):
-        raise Unusable("it has several blanks" if blanks > 1 else "it has a blank but no answer")
+    if blanks > 1:
+        raise Unusable("it has several blanks")
     if draft.answer:
         blank_out(draft, draft.answer)
+    elif blanks:
+        raise Unusable("it has a blank but no answer")
 
 
 def blank_out(draft: Draft, words: str) -> None:

@@ -1,14 +1,12 @@
 """Copies a source's pictures into the set, upright, of modest size and without their metadata."""
 
 import hashlib
-import io
 import os
 from pathlib import Path
 
-from PIL import Image, ImageOps
-
 from idiomalign_builder.lotbench.drafts import Draft, Unusable
 from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.files.pixels import plain_picture
 from lm_eval_idiomalign.lotbench.items import picture_format, read_picture
 
 FOLDER = "pictures"
@@ -22,7 +20,7 @@ def copy_picture(draft: Draft, source: Path, out: Path) -> str:
         data = _read(draft.picture, source) if draft.picture_data is None else draft.picture_data
         suffix = "jpeg" if picture_format(data, draft.picture) == "jpeg" else "png"
         name = f"{FOLDER}/{hashlib.sha256(data).hexdigest()[:16]}.{suffix}"
-        picture = _plain(data)
+        picture = plain_picture(data, MAX_SIDE)
     except (IdiomAlignError, OSError) as error:
         raise Unusable("its picture cannot be used", str(error).replace(str(source), "the folder")) from None
     (out / FOLDER).mkdir(exist_ok=True)
@@ -34,12 +32,3 @@ def _read(name: str, folder: Path) -> bytes:
     # Oogiri-GO names its pictures without their suffix.
     found = (name + suffix for suffix in _SUFFIXES if os.path.isfile(folder / (name + suffix)))
     return read_picture(folder, next(found, name))
-
-
-def _plain(data: bytes) -> Image.Image:
-    """Pixels alone: a photo's metadata can hold the place where it was taken."""
-    picture = ImageOps.exif_transpose(Image.open(io.BytesIO(data))).convert("RGBA")
-    picture.thumbnail((MAX_SIDE, MAX_SIDE))
-    plain = Image.new("RGB", picture.size, "white")
-    plain.paste(picture, mask=picture)
-    return plain

@@ -31,7 +31,7 @@ class SetEmbedders(NamedTuple):
 
 
 def set_embedders(gloss_embedder: Embedder) -> SetEmbedders:
-    """`gloss_embedder` is the one that aligned the pairs."""
+    """`gloss_embedder` is the user's --embedder, or else the default for a dictionary's glosses."""
     multilingual = load_embedder(None)
     return SetEmbedders([gloss_embedder, multilingual], multilingual, load_embedder(MATCHER))
 

@@ -74,10 +74,9 @@ class _Reader:
         self._languages = {lang for lang, _ in dataset.known}
         self._items = {item.id: item for item in dataset.mcq}
         self._pairs = {pair.id: pair_key(pair) for pair in dataset.all_pairs}
-        self._earlier_pairs, self._earlier_items = (
-            about_pairs(dataset.decisions),
-            about_items(dataset.decisions),
-        )
+        self._earlier_pairs = about_pairs(dataset.decisions)
+        self._earlier_items = about_items(dataset.decisions)
+        self._earlier_idioms = {idiom for pair in self._earlier_pairs for idiom in pair}
         self._found: dict[PairKey | str, tuple[Decision, str]] = {}
 
     def read(self, path: Path) -> list[Decision]:
@@ -113,10 +112,8 @@ class _Reader:
             raise IdiomAlignError(f"{record.place} both picks rival {word} and types a partner.")
         if typed and word == "accept" and record["partner"]:
             raise IdiomAlignError(f"{record.place} both accepts the partner and types another.")
-        own, lang = (
-            self._side(record, "idiom", cell_language(record, "lang")),
-            cell_language(record, "partner_lang"),
-        )
+        own = self._side(record, "idiom", cell_language(record, "lang"))
+        lang = cell_language(record, "partner_lang")
         if lang == own.lang or lang not in self._languages:
             raise IdiomAlignError(
                 f"{record.place}: the dataset cannot pair this idiom with {language_name(lang)}."
@@ -142,7 +139,7 @@ class _Reader:
         key = idiom_key(lang, record.need(column))
         if known := self._dataset.known.get(key):
             return Side(lang, headword(known.text))
-        if any(key in decided for decided in self._earlier_pairs):  # it left with its rejected pair
+        if key in self._earlier_idioms:  # it left with its rejected pair
             return Side(lang, headword(record[column]))
         raise IdiomAlignError(
             f"{record.place}: the dataset has no {language_name(lang)} idiom {record[column]!r}."
@@ -232,7 +229,7 @@ class _Reader:
                     yield f"{place} accepts an item whose pair is rejected in {on_pair[1]}."
 
     def _is_recorded(self, decision: Decision) -> bool:
-        """Saying it again leaves the credit with whoever said it first."""
+        """Whether the dataset already has this decision. Its credit then stays with the first reviewer."""
         if isinstance(decision, ItemDecision):
             return decision.key in self._earlier_items and _agree(decision, self._earlier_items[decision.key])
         earlier = self._earlier_pairs.get(decision.key)
@@ -258,7 +255,7 @@ def _word(record: Record, words: dict[str, str]) -> str:
 
 
 def _check_seal(record: Record, sealed: Sequence[str], instead: str) -> None:
-    """A row that a person added has no seal."""
+    """Refuse a row whose white cells were changed. A row that a person added has no seal, and passes."""
     if record["seal"] and record["seal"].lower() != seal(record.values, sealed):
         raise IdiomAlignError(
             f"{record.place} is not a row that was exported: one of {', '.join(sealed)} was changed. "

@@ -1,4 +1,4 @@
-"""Pages: one file each, with no outside request, and with no script or style but our own allowed to run."""
+"""The blocks of a page, and rendering them as one HTML file that loads nothing and runs only our script."""
 
 import base64
 import hashlib
@@ -14,7 +14,7 @@ from lm_eval_idiomalign import __version__
 from lm_eval_idiomalign.catalogue.task import Task
 from lm_eval_idiomalign.core.lines import one_line
 from lm_eval_idiomalign.results.pages import tables
-from lm_eval_idiomalign.results.pages.charts import Chart, Curves, tick_text
+from lm_eval_idiomalign.results.pages.charts import Chart, tick_text
 from lm_eval_idiomalign.results.pages.tables import Table
 
 MAX_LISTED = 50_000_000
@@ -75,7 +75,7 @@ class Picture:
     png: bytes
 
 
-Block = Table | Listing | Curves | Chart | Picture
+Block = Table | Listing | Chart | Picture
 
 
 @dataclass

@@ -31,21 +31,6 @@ class Chart:
         return _ticks([*values, *self.levels.values(), *self.y_range], least=10 ** -numbers[0].decimals)
 
 
-@dataclass
-class Curves:
-    """Shares from 0 to 1 against the round, one line to a run."""
-
-    title: str
-    lines: dict[str, list[float]]
-
-    def chart(self) -> Chart:
-        lines = {
-            name: [(float(k), Number(share * 100)) for k, share in enumerate([0, *shares])]
-            for name, shares in self.lines.items()
-        }
-        return Chart(self.title, "Round", "%", lines, y_range=(0, 100))
-
-
 def _ticks(values: list[float], least: float) -> list[float]:
     """Round numbers that enclose `values`, at least `least` apart."""
     low, high = min(values), max(values)

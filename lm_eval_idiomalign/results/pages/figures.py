@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import imread
 
 from lm_eval_idiomalign.results.pages.blocks import Block, Picture
-from lm_eval_idiomalign.results.pages.charts import Chart, Curves, tick_text
+from lm_eval_idiomalign.results.pages.charts import Chart, tick_text
 from lm_eval_idiomalign.results.pages.tables import Number, Table
 
 _COLOURS = ("#2f74b8", "#d9622b", "#e8b339", "#9668b8", "#98a1ae", "#2b9a7b")
@@ -38,8 +38,8 @@ def write_figure(block: Block, stem: Path) -> None:
 
 
 def _draw(block: Block) -> Figure | None:
-    if isinstance(block, Curves | Chart):
-        return _chart(block.chart() if isinstance(block, Curves) else block)
+    if isinstance(block, Chart):
+        return _chart(block)
     if isinstance(block, Picture):
         return _picture(block)
     if isinstance(block, Table) and block.heat:

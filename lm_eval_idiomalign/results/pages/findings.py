@@ -52,14 +52,14 @@ def _shown(outcome: Outcome, found: Interval | None) -> Number:
 
 
 def _directions(outcome: Outcome) -> str:
-    """Follows the count of items, where the score is not the whole task's."""
+    """The words that follow the count of items, for a run of only some directions."""
     return f" in {len(outcome.leaves)} of the task's directions" if outcome.is_part else ""
 
 
 def sentences(
     leader: Outcome, runs: int, baseline: BaselineScore | None, compared: Sequence[RunComparison]
 ) -> str:
-    """On the run with the highest score."""
+    """The leader's score, and how it compares with the strongest baseline and with the other runs."""
     task, score = leader.task, headline(leader)
     metric = task.shown[0]
     items = f"{'a sample of ' if leader.size < leader.full_size else ''}{leader.size:,} items"

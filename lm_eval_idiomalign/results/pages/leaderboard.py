@@ -122,7 +122,7 @@ def _board(group: Sequence[Contender]) -> Board:
 
 
 def _short_names(group: Sequence[Contender]) -> list[str]:
-    """For sentences. Models with one name are told apart by their submission's folder."""
+    """Names short enough for a sentence. Models with one name also get their submission's folder."""
     names = [shortened(verified.submission.model.name, MAX_NAME) for verified, _ in group]
     return [
         f"{name} in {shortened(verified.folder.resolve().name, MAX_NAME)}" if names.count(name) > 1 else name

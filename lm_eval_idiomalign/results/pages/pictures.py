@@ -4,9 +4,8 @@ import io
 from collections.abc import Sequence
 from pathlib import Path
 
-from PIL import Image, ImageOps
-
 from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.files.pixels import plain_picture
 from lm_eval_idiomalign.lotbench.items import ItemSet, open_items
 from lm_eval_idiomalign.lotbench.rules import items_signature
 from lm_eval_idiomalign.results.read.outcomes import Outcome
@@ -39,9 +38,6 @@ def _item_set(outcome: Outcome) -> ItemSet | None:
 
 
 def _small(file: bytes) -> bytes:
-    with Image.open(io.BytesIO(file)) as opened:
-        picture = ImageOps.exif_transpose(opened).convert("RGBA")
-    picture.thumbnail((_SIDE, _SIDE))
     out = io.BytesIO()
-    Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture).convert("RGB").save(out, "JPEG")
+    plain_picture(file, _SIDE).save(out, "JPEG")
     return out.getvalue()

@@ -102,7 +102,7 @@ def write_exports(sections: Sequence[Section], folder: Path) -> None:
 
 
 def _section(group: Sequence[Outcome], everyone: Sequence[Outcome]) -> Section:
-    """On the runs of one task with one measure."""
+    """The section for runs that share a task and a measure, and can therefore be compared."""
     first = group[0]
     task = first.task
     ranked = sorted(group, key=lambda outcome: -findings.headline(outcome).value)
@@ -127,7 +127,7 @@ def _section(group: Sequence[Outcome], everyone: Sequence[Outcome]) -> Section:
 
 
 def _is_side_run(outcome: Outcome, everyone: Sequence[Outcome]) -> bool:
-    """Whether the opening sentences cover it with another run: as its control, or as one of its wordings."""
+    """Whether it is another run's blind control or rewording, and so needs no opening sentence."""
     reworded = "wording" in outcome.signature
     return any(
         other.control is outcome

@@ -57,14 +57,14 @@ class Table:
     """Whether it is narrow enough to stand beside another."""
     prose: bool = False
     cards: bool = False
-    """Whether a phone shows each row as a list of its cells, because its point is not in the first ones."""
+    """Whether a phone shows each row as a list of its cells, so that the last columns stay in view."""
     aside: bool = False
     """Whether the page shows the last column under the second, folded if it has several lines."""
     terms: dict[str, str] = field(default_factory=dict)
     """What its metrics mean."""
 
     def explain(self, metrics: Mapping[str, Metric]) -> None:
-        """Say what each metric means that the title, the header or a column "Metric" names."""
+        """Add to `terms` each metric that is named in the title, the header or the column "Metric"."""
         if "Meaning" in self.columns:
             return
         named = [str(row[n]) for n, name in enumerate(self.columns) if name == "Metric" for row in self.rows]
@@ -136,7 +136,7 @@ def _csv_text(text: str) -> str:
 def to_csv(table: Table) -> str:
     """Numbers are not rounded as on the page, and an interval's ends have columns of their own."""
     ranged = [
-        any(isinstance(row[column], Number) and row[column].bounds for row in table.rows)  # type: ignore[union-attr]
+        any(getattr(row[column], "bounds", None) for row in table.rows)
         for column in range(len(table.columns))
     ]
 
@@ -144,7 +144,7 @@ def to_csv(table: Table) -> str:
         if isinstance(cell, str):
             return [_csv_text(cell), "", ""] if with_bounds else [_csv_text(cell)]
         numbers = [float(f"{n:.8g}") if cell.decimals else int(n) for n in (cell.value, *(cell.bounds or ()))]
-        return [*numbers, "", ""][: 3 if with_bounds else 1]
+        return [*numbers, "", ""] if with_bounds and not cell.bounds else [*numbers]
 
     out = io.StringIO()
     writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")

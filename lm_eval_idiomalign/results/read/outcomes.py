@@ -21,7 +21,7 @@ from lm_eval_idiomalign.results.read.runs import Run, Sample
 from lm_eval_idiomalign.results.read.scored import Keep, Leaves, Scored, everything, interval, only
 
 CHOICES = ("languages", "wording")
-"""The signature's fields for the settings that make another measure of a task."""
+"""The settings with which a user changes what a task measures, as fields of the signature."""
 FRAMING = ("fewshot", "chat", "system")
 
 
@@ -53,6 +53,7 @@ class Outcome:
 
     @property
     def measure(self) -> Signature:
+        """The signature without the run's own settings. Two runs can be compared only if this is equal."""
         return {key: value for key, value in sorted(self.signature.items()) if key not in RUN_FIELDS}
 
     @property
@@ -162,6 +163,7 @@ class Outcome:
             raise IdiomAlignError(f"{path} does not hold samples of {self.task.name}: {error!r}") from None
 
     def over(self, metric: str, keep: Keep = everything, *, by_items: bool = False) -> Interval | None:
+        """The metric over the directions that `keep` chooses: from the samples, or else as reported."""
         weighted = by_items or self.task.slicing.by_items
         if self.scored:
             return interval(only(self.scored, keep), metric, by_items=weighted)
@@ -198,7 +200,7 @@ def outcomes_of(run: Run) -> list[Outcome]:
 
 
 def _saved_wording(run: Run, leaf: str) -> str:
-    """Names a prompt that the user's own YAML gave, which signs no wording, by the run's saved config."""
+    """A name for a prompt from the user's own YAML: a hash of its template in the run's saved config."""
     config = run.raw.configs[leaf]
     text = config.get("doc_to_text")
     # Where the harness finds no source for a function, it saves only the function's name and address.

@@ -111,7 +111,7 @@ class Standing(NamedTuple):
 
 
 def standings(runs: Sequence[Leaves], metric: str, *, by_items: bool = False) -> list[Standing]:
-    """For runs on the same items."""
+    """Each run's rank and ties. The runs are on the same items."""
     own = [interval(run, metric, by_items=by_items) for run in runs]
     ranks = [1] * len(runs)
     ties: list[dict[int, float | None]] = [{} for _ in runs]

@@ -1,4 +1,4 @@
-"""Whether a logged prompt is the task's own, inside nothing but the chat template and few-shot examples."""
+"""Checks that a logged prompt is the task's own, with only a chat template and few-shot examples added."""
 
 import json
 import re

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -25,6 +24,8 @@ from lm_eval_idiomalign.results.submit.submission import Figure, Submission, Tas
 
 Figures = dict[str, dict[str, Figure]]
 """By group or leaf, then by metric."""
+Scoring = Literal["checked", "rescored", "outdated"]
+"""The last two were made under older scoring. An outdated task keeps its own figures, and has no leaves."""
 _FEWSHOT = re.compile(r"0|([1-9][0-9]{0,2}),seed=\w+(?:,turns)?")
 
 
@@ -38,8 +39,7 @@ class VerifiedTask:
     """Without the run's own settings. Runs are the same measure only if these are equal."""
     scorer: Scorer | None
     examples: int
-    standing: Literal["checked", "rescored", "outdated"]
-    """The last two were made under older scoring. An outdated one has its own figures and no leaves."""
+    standing: Scoring
     leaves: Leaves
     scores: Figures
     thought: float
@@ -107,7 +107,7 @@ def verify(folder: Path, sources: Sources) -> Verified:
 
 
 def find_data(task: Task, claimed: Signature, sources: Sources) -> TaskData:
-    """The task on the dataset that was scored, once the signature is found to be the one that it gives."""
+    """Open the dataset whose hash the signature claims, and check the rest of the signature against it."""
     others = []
     for settings in task.candidates(sources, claimed):
         try:
@@ -151,6 +151,7 @@ def example_count(task: Task, signature: Signature) -> int:
 
 
 def rescore(folder: Path, task: Task, entry: TaskEntry, sources: Sources) -> VerifiedTask:
+    """Score one task's evidence with today's code. The caller compares that with the claimed scores."""
     claimed = with_scoring_version(entry.signature)
     data, examples = find_data(task, claimed, sources), example_count(task, claimed)
     scorer, as_today = task.find_scorer(claimed, sources), task.scored_as_today(claimed)
@@ -170,17 +171,16 @@ def rescore(folder: Path, task: Task, entry: TaskEntry, sources: Sources) -> Ver
             replies += 1
             # A chat template may hold the opening tag, so a closing one is enough.
             thought += thinking(reply) or not thinking(f"<think>{reply}")
-    found = partial(VerifiedTask, task, data.rows, scorer=scorer, examples=examples)
-    found = partial(found, leaves=leaves, thought=thought / max(replies, 1))
+    scores = figures(task, leaves) if leaves else entry.scores
     if not leaves:
-        if task.shown[0] not in entry.scores.get(task.name, {}):
+        if task.shown[0] not in scores.get(task.name, {}):
             raise IdiomAlignError(f"the score {task.shown[0]} of {task.name} is missing")
-        old = signature | {"scoring_version": claimed["scoring_version"]}
-        return found(old, standing="outdated", scores=entry.scores)
-    scores = figures(task, leaves)
-    for scored in leaves.values():  # A leaderboard holds every submission's at once.
+        signature = signature | {"scoring_version": claimed["scoring_version"]}
+    for scored in leaves.values():  # To save memory: a leaderboard holds every submission's at once.
         scored.values = {metric: scored.values[metric] for metric in task.shown}
-    return found(signature, standing="checked" if as_today else "rescored", scores=scores)
+    standing: Scoring = "checked" if as_today else "rescored" if scorer else "outdated"
+    thought_share = thought / max(replies, 1)
+    return VerifiedTask(task, data.rows, signature, scorer, examples, standing, leaves, scores, thought_share)
 
 
 def figures(task: Task, leaves: Leaves) -> Figures:

@@ -9,7 +9,8 @@ from lm_eval_idiomalign.catalogue.task import Metrics, Rows, Scorer
 from lm_eval_idiomalign.lotbench.rules import signed_rules
 from lm_eval_idiomalign.lotbench.transcripts import Puzzle, Round
 from lm_eval_idiomalign.results.pages import views
-from lm_eval_idiomalign.results.pages.blocks import Block, Curves
+from lm_eval_idiomalign.results.pages.blocks import Block
+from lm_eval_idiomalign.results.pages.charts import Chart
 from lm_eval_idiomalign.results.pages.pictures import item_pictures
 from lm_eval_idiomalign.results.pages.tables import Cell, Number, Table, count
 from lm_eval_idiomalign.results.read.outcomes import Outcome
@@ -26,12 +27,12 @@ def baselines(task: Play, rows: Rows, scorer: Scorer | None) -> dict[str, Leaves
 def blocks(task: Play, outcomes: Sequence[Outcome]) -> list[Block]:
     found: list[Block] = [views.score_table(outcomes, baselines)]
     if lines := {outcome.label: _solved_by_round(task, outcome) for outcome in outcomes if outcome.rows}:
-        rows: list[list[Cell]] = [
-            [count(k), *(Number(share * 100) for share in shares)]
-            for k, shares in enumerate(zip(*lines.values(), strict=True), 1)
-        ]
+        _, *rounds = zip(*lines.values(), strict=True)
+        rows: list[list[Cell]] = [[count(k), *shares] for k, shares in enumerate(rounds, 1)]
         table = Table("Episodes solved by round, %", ["Round", *lines], rows, half=True)
-        found += [Curves("Solved by round", lines), table]
+        chart = Chart("Solved by round", "Round", "%", {}, y_range=(0, 100))
+        chart.lines = {name: list(enumerate(shares)) for name, shares in lines.items()}
+        found += [chart, table]
     episodes = partial(_episodes, task)
     pictures = item_pictures(outcomes) if task.pictures else None
     return found + views.listing(
@@ -55,7 +56,8 @@ def _told(played: Round) -> list[str | None]:
     return [played.answer, verdict, played.question, played.oracle, played.clue, reply]
 
 
-def _solved_by_round(task: Play, outcome: Outcome) -> list[float]:
+def _solved_by_round(task: Play, outcome: Outcome) -> list[Number]:
+    """The percentage of episodes that are solved by each round, from round 0."""
     used = [episode.k for row, given, _ in outcome.items() for episode in task.episodes(row, given)]
     limit = signed_rules(outcome.signature).rounds
-    return [fmean(k is not None and k <= last for k in used) for last in range(1, limit + 1)]
+    return [Number(100 * fmean(k is not None and k <= last for k in used)) for last in range(limit + 1)]

@@ -12,7 +12,7 @@ from lm_eval_idiomalign.core.stats import Interval
 from lm_eval_idiomalign.data.rows import LETTERS, Item, subgroup
 from lm_eval_idiomalign.results.pages import blind, paper, views
 from lm_eval_idiomalign.results.pages.blocks import Block
-from lm_eval_idiomalign.results.pages.tables import Cell, Table, figure
+from lm_eval_idiomalign.results.pages.tables import Table, figure
 from lm_eval_idiomalign.results.read.outcomes import Outcome
 from lm_eval_idiomalign.results.read.scored import Keep, Leaves, everything, interval, only, scored_by
 
@@ -74,9 +74,9 @@ def _accuracy(task: ChoiceByReply, outcomes: Sequence[Outcome]) -> Table:
     kinds = [*((keep, False) for keep in parts.values()), (everything, True)]
 
     def add(name: str, found: Sequence[Interval | None], *, muted: bool) -> None:
-        table.muted |= {len(table.rows)} if muted else set()
-        cells: list[Cell] = [figure(each, task.metrics["acc"]) for each in found]
-        table.rows.append([name, *cells])
+        if muted:
+            table.muted.add(len(table.rows))
+        table.rows.append([name, *(figure(each, task.metrics["acc"]) for each in found)])
 
     for alike in by_items.values():
         named = [(run.label, run) for run in alike]
