@@ -25,12 +25,12 @@ _PAIRS = 8
 _LANGUAGES = "en+es+pl"
 
 
-def _write_baseline(folder: Path, task: str, limit: int) -> None:
+def _write_baseline(folder: Path, task: str) -> None:
     prompt = cloze_prompt if task == CLOZE else letter_prompt
     leaves = {
         name: [
             {"prompt": prompt(i), "options": i.options, "answer": i.answer, "target": LETTERS[i.answer]}
-            for i in items[:limit]
+            for i in items
         ]
         for name, items in plain.benchmark().directions("match").items()
     }
@@ -70,13 +70,13 @@ def _generation(limit: int, *, judged: bool) -> Callable[[], plain.Answers]:
 
 def rows(scale: int) -> Iterator[Row]:
     for task in (LETTER, CLOZE):
-        folder, limit = scratch() / f"tasks-{task}-{scale}", _ITEMS * scale
+        folder, limit = scratch() / f"tasks-{task}", _ITEMS * scale
         if not folder.exists():
-            _write_baseline(folder, task, limit)
+            _write_baseline(folder, task)
         yield Row(
             f"`{task}`, dummy model",
             partial(_dummy, TASK_FOLDER, task, limit=limit),
-            partial(_dummy, folder, "plain"),
+            partial(_dummy, folder, "plain", limit=limit),
             target=2,
             same=lambda baseline, ours: baseline.keys() == ours.keys(),
         )
