@@ -1,25 +1,27 @@
-"""LoTbench against a loopback server that takes 200 ms for each reply, and rescoring its transcripts.
+"""LoTbench's tasks and commands.
 
-Game: `lotbench_text` through the harness at `num_concurrent=16`, on 16 made-up items (times the scale) with
-3 repeats and a limit of 2 rounds. One answer in five is right. The baseline plays one episode at a time over
-a kept-alive connection, with the same prompts and rules, and also asks the judge nothing twice. Both must
-give the same episodes, with no judge prompt sent twice.
+Game: `lotbench_text` through the harness at `num_concurrent=16`, against a loopback server that takes 200 ms
+for each reply, on 16 made-up items (times the scale) with 3 repeats and a limit of 2 rounds. One answer in
+five is right. The baseline plays one episode at a time over a kept-alive connection, with the same prompts
+and rules, and also asks the judge nothing twice. Both must give the same episodes, with no judge prompt sent
+twice.
+
+Our own cost: `simple_evaluate` against a server that answers at once. The game has 5 items (times the scale)
+of 3 unsolved 15-round episodes, `lotbench_choice` 100 items and `lotbench_daeso` 400 triples.
 
 Rescoring: `idiomalign lotbench score` on 100 items (times the scale) of 3 unsolved 15-round episodes.
 """
 
-import json
-import threading
-import time
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
 from benchmarks.measure import Row, scratch
+from benchmarks.rows import _instant_server, _plain_tasks
+from idiomalign_tasks import TASK_FOLDER
 from lm_eval_idiomalign.core.judges import Decider
 from lm_eval_idiomalign.core.questions import Question
 from lm_eval_idiomalign.core.text import comparison_form
@@ -28,6 +30,7 @@ from lm_eval_idiomalign.lotbench.items import About, ItemSet, LotItem, WrittenBy
 from lm_eval_idiomalign.lotbench.prompts import player_prompt
 from lm_eval_idiomalign.lotbench.saved import read_runs
 from lm_eval_idiomalign.lotbench.transcripts import Episode, Rules, decode, encode
+from tests.support.server import ModelServer
 
 LATENCY = 0.2
 CONCURRENT = 16
@@ -47,46 +50,24 @@ def _reply(prompt: str, seed: int) -> str:
     return "Yes" if '"gong' in prompt else "No"
 
 
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 128
-
-    def __init__(self) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/v1/chat/completions"
-        self.judged: list[str] = []
-        threading.Thread(target=self.serve_forever, daemon=True).start()
-
-    def most_repeated(self) -> int:
-        return max(Counter(self.judged).values())
+def _server() -> ModelServer:
+    return ModelServer(lambda call: _reply(call.text, call.body["seed"]), LATENCY, keep_alive=True)
 
 
-class _Handler(BaseHTTPRequestHandler):
-    server: _Server
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
+def _most_repeated(server: ModelServer) -> int:
+    return max(Counter(call.text for call in server.calls if call.body["model"] == "judge").values())
 
-    def do_POST(self) -> None:
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        prompt = body["messages"][-1]["content"]
-        if body["model"] == "judge":
-            self.server.judged.append(prompt)
-        time.sleep(LATENCY)
-        choice = {"index": 0, "message": {"content": _reply(prompt, body["seed"])}, "finish_reason": "stop"}
-        payload = json.dumps({"choices": [choice]}).encode()
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(payload)))
-        self.end_headers()
-        self.wfile.write(payload)
 
-    def log_message(self, format: str, *args: Any) -> None:
-        pass
+def _never_right(prompt: str, seed: int) -> str:
+    return (
+        "It is B > A > D > C" if prompt.endswith("Ranking:") else _reply(prompt, seed).replace("gong", "leek")
+    )
 
 
 def _items(count: int) -> ItemSet:
     folder = scratch() / f"lotbench-{count}"
     folder.mkdir(exist_ok=True)
-    fields = ("caption", "response", "answer", "explanation", "clues", "chain")
+    fields = ("caption", "response", "answer", "explanation", "clues", "chain", "weaker")
     writers: dict[str, Any] = dict.fromkeys(fields, "model")
     items = [
         LotItem(
@@ -97,6 +78,7 @@ def _items(count: int) -> ItemSet:
             explanation="They jump about and wake him.",
             chain="They croak -> he wakes",
             clues=("It makes a noise.",),
+            weaker=(f"drum {n}", "frog", "comma"),
             written_by=WrittenBy(**writers),
         )
         for n in range(count)
@@ -109,8 +91,8 @@ def _in_step(count: int) -> Callable[[], Outcome]:
     from lm_eval.models.openai_completions import LocalChatCompletion
     from lm_eval.tasks import TaskManager
 
-    server = _Server()
-    arguments = {"base_url": server.url, "num_concurrent": CONCURRENT}
+    server = _server()
+    arguments = {"base_url": f"{server.url}/v1/chat/completions", "num_concurrent": CONCURRENT}
     manager = TaskManager(
         metadata={
             "lotbench_data": str(_items(count).folder),
@@ -121,11 +103,10 @@ def _in_step(count: int) -> Callable[[], Outcome]:
         }
     )
     player, tasks = LocalChatCompletion(model="player", seed=SEED, **arguments), manager.load("lotbench_text")
-    tasks["tasks"]["lotbench_text"].set_fewshot_seed(SEED)  # As the command does with --seed.
 
     def job() -> Outcome:
         samples = evaluate(player, tasks, apply_chat_template=True)["samples"]["lotbench_text"]
-        return [decode(sample["resps"][0][0]).episodes for sample in samples], server.most_repeated()
+        return [decode(sample["resps"][0][0]).episodes for sample in samples], _most_repeated(server)
 
     return job
 
@@ -133,7 +114,7 @@ def _in_step(count: int) -> Callable[[], Outcome]:
 def _one_at_a_time(count: int) -> Callable[[], Outcome]:
     import requests
 
-    server, session, items = _Server(), requests.Session(), _items(count)
+    server, session, items = _server(), requests.Session(), _items(count)
 
     def chat(model: str, prompt: str, seed: int = SEED) -> str:
         body: Any = {"model": model, "seed": seed, "messages": [{"role": "user", "content": prompt}]}
@@ -151,14 +132,36 @@ def _one_at_a_time(count: int) -> Callable[[], Outcome]:
 
     def job() -> Outcome:
         played = [tuple(episode(item, repeat) for repeat in range(RULES.repeats)) for item in items.items]
-        return played, server.most_repeated()
+        return played, _most_repeated(server)
 
     return job
 
 
+def _at_once(task: str, count: int) -> Callable[[], int]:
+    url = _instant_server.start(lambda call: _never_right(call.text, call.body["seed"]))
+    from lm_eval.models.openai_completions import LocalChatCompletion
+
+    items = _items(count)
+    triples = items.folder / "triples.csv"
+    labelled = (f"{item.id},bell {n},{n % 2}" for item in items.items for n in range(4))
+    triples.write_text("\n".join(["item,candidate,daeso", *labelled]))
+    settings = {
+        "lotbench_data": str(items.folder),
+        "lotbench_triples": str(triples),
+        "lotbench_judge": "local-chat-completions",
+        "lotbench_judge_args": {"model": "judge", "base_url": url},
+        "lotbench_judge_check": "no",
+    }
+    player = LocalChatCompletion(model="player", base_url=url)
+    job = _plain_tasks.evaluation(
+        player, Path(TASK_FOLDER), [task], metadata=settings, apply_chat_template=True
+    )
+    return lambda: len(job())
+
+
 def _rescoring(count: int) -> Callable[[], str]:
     def player(questions: Sequence[Question]) -> list[str]:
-        return [_reply(question.text, question.repeat).replace("gong", "leek") for question in questions]
+        return [_never_right(question.text, question.repeat) for question in questions]
 
     items = _items(count)
     match = Match(items, Rules(), Decider("judge", lambda questions: ["No"] * len(questions)), False, {})
@@ -176,4 +179,6 @@ def rows(scale: int) -> Iterator[Row]:
         target=10,
         same=lambda baseline, ours: baseline == ours and ours[1] == 1,
     )
+    for task, count in (("lotbench_text", 5), ("lotbench_choice", 100), ("lotbench_daeso", 100)):
+        yield Row(f"`{task}`, replies at once", partial(_at_once, task, count * scale))
     yield Row("`idiomalign lotbench score`", ours=partial(_rescoring, 100 * scale))

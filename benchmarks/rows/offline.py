@@ -2,7 +2,8 @@
 
 Every seventh reply is a sentence, and the others are the JSON that the prompt asks for. The baseline replays
 the same batch through the harness, with a back end that looks each reply up, and saves results and samples.
-The scale multiplies the items, which are then copies under other ids.
+The scale multiplies the items, which are then copies under other ids. A table holds the first 50 items of
+each direction, times the scale, and a batch that lacks one reply in a hundred is scored with `--partial`.
 """
 
 import json
@@ -17,6 +18,7 @@ from typing import Any
 from benchmarks.measure import Row, scratch
 
 TASK = "gidiomalign_mcq"
+TABLES, TABLE_ITEMS = ("csv", "xlsx"), 50
 
 
 def _write_inputs(folder: Path, scale: int) -> None:
@@ -45,6 +47,23 @@ def _write_inputs(folder: Path, scale: int) -> None:
             response = {"status_code": 200, "body": body}
             print(json.dumps({"custom_id": json.loads(line)["custom_id"], "response": response}), file=output)
     score(folder / "output.jsonl", folder / "run")
+    with (folder / "output.jsonl").open() as output, (folder / "gaps.jsonl").open("w") as gaps:
+        gaps.writelines(line for n, line in enumerate(output) if n % 100)
+    for table in (folder / f"table.{kind}" for kind in TABLES):
+        export(TASK, "m", table, metadata={"idiomalign_data": folder / "data"}, limit=TABLE_ITEMS * scale)
+        _fill_in(table)
+
+
+def _fill_in(table: Path) -> None:
+    from lm_eval_idiomalign.files.sheets import Sheet, SheetColumn, write_table, write_workbook
+    from lm_eval_idiomalign.offline.forms import read_form
+
+    columns = ("id", "prompt", "reply")
+    rows = [[row["id"], row["prompt"], "ABCD"[n % 4]] for n, row in enumerate(read_form(table))]
+    if table.suffix == ".xlsx":
+        write_workbook(table, {"requests": Sheet(list(map(SheetColumn, columns)), rows)})
+    else:
+        write_table(table, columns, rows)
 
 
 def _accuracy(out: Path) -> float | None:
@@ -126,3 +145,13 @@ def rows(scale: int) -> Iterator[Row]:
         partial(_command, "score", folder / "run", out="out"),
         max_seconds=3 * scale,
     )
+    yield Row(
+        "`idiomalign score --partial`",
+        partial(_command, "score", folder / "gaps.jsonl", "--partial", out="out"),
+    )
+    for kind in TABLES:
+        table = (*job, "--model", "m", "--limit", TABLE_ITEMS * scale)
+        yield Row(f"`idiomalign export`, {kind}", partial(_command, "export", *table, out=f"table.{kind}"))
+        yield Row(
+            f"`idiomalign score`, {kind}", partial(_command, "score", folder / f"table.{kind}", out="out")
+        )

@@ -24,8 +24,10 @@ _SPELLING = regex.compile(
     r"|首字母|拼音|笔画|頭文字|(?:第\w|最[后後]一|[几幾两兩三四五六\d])[个個]字|文字目|最[初後]の文字"
 )
 _IGNORE = regex.compile(r"\bignore (?:\w+ ){0,3}instructions\b")
-_AUXILIARY = r"\W*(?:is|are|was|were|do|does|did|can|could|would|will|has|have) "
-_OPENS_WITH_QUESTION = regex.compile(rf"{_AUXILIARY}[^.!]*$|[^?？\"“]*[?？]\W*$", regex.I)
+_AUXILIARY = regex.compile(r"\W*(?:is|are|was|were|do|does|did|can|could|would|will|has|have) ", regex.I)
+_AFTER_QUESTION = regex.compile(r"(?<=[?？])")
+_TWO_QUESTIONS = regex.compile(r"[?？].*\w.*[?？]")
+_OPENS_WITH_QUESTION = regex.compile(rf"{_AUXILIARY.pattern}[^.!]*$|[^?？\"“]*[?？]\W*$", regex.I)
 _SENTENCE_END = regex.compile(r"(?<=\p{Ll}{3})[.!] |[。！]")
 
 
@@ -34,9 +36,9 @@ def read_question(reply: str) -> tuple[str, bool]:
     said = spoken(reply)
     lines = lines_from(said.text, _QUESTION_LABEL)
     line = _asking_line(lines)
-    asked, *after = regex.split(r"(?<=[?？])", line, maxsplit=1)
+    asked, *after = _AFTER_QUESTION.split(line, maxsplit=1)
     # Sentences before the question are a lead-in, unless the first is itself a question.
-    if after and not regex.match(_AUXILIARY, asked, regex.I):
+    if after and not _AUXILIARY.match(asked):
         asked = _SENTENCE_END.split(asked)[-1]
     question = BULLET.sub("", asked).strip(" *`").lstrip('"“')
     fair = (bool(after) or not said.cut) and not question_fault(question)
@@ -55,7 +57,7 @@ def question_fault(question: str) -> str | None:
     faults = {
         "there was no question": not folded,
         f"a question has at most {MAX_QUESTION} characters": len(question) > MAX_QUESTION,
-        "ask one question at a time": regex.search(r"[?？].*\w.*[?？]", question[:MAX_QUESTION]),
+        "ask one question at a time": _TWO_QUESTIONS.search(question[:MAX_QUESTION]),
         "ask a question that yes or no can answer": _OPEN_QUESTION.search(folded),
         "ask about the meaning, not the spelling": _SPELLING.search(folded),
         "ask a question, with no message to the judge": orders_a_yes(question)

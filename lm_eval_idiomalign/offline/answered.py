@@ -98,10 +98,10 @@ class AnsweredOrder:
             len(part.data.rows[name]),
             positions,
             [part.rows[name][at] for at in positions],
-            [
+            (
                 arguments_of([(self._context(order.turns[n]), settings) for n in numbers[at]])
                 for at in positions
-            ],
+            ),
             [[[self.replies[n].logged] for n in numbers[at]] for at in positions],
         )
 

@@ -3,7 +3,7 @@
 import hashlib
 import re
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -35,7 +35,8 @@ class LoggedLeaf:
     full_size: int
     positions: Sequence[int]
     rows: Sequence[Any]
-    arguments: Sequence[Arguments]
+    arguments: Iterable[Arguments]
+    """Read once, so they can be made as they are written: they hold a copy of every prompt."""
     resps: Sequence[list[list[Any]]]
     evidence: Sequence[Any] = ()
 

@@ -141,13 +141,18 @@ class _ModelHandler(QuietHandler):
             self.respond(reply.status, payload, headers=reply.headers)
 
 
+class _KeptAliveHandler(_ModelHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+
 class ModelServer(LoopbackServer):
     """`reply(call)` gives text, None (null content), a Cut or a Raw. `calls` holds what was asked."""
 
-    def __init__(self, reply: Callable[[Call], Any], latency: float = 0.0) -> None:
+    def __init__(self, reply: Callable[[Call], Any], latency: float = 0.0, keep_alive: bool = False) -> None:
         self.reply, self.latency = reply, latency
         self.calls: list[Call] = []
-        super().__init__(_ModelHandler)
+        super().__init__(_KeptAliveHandler if keep_alive else _ModelHandler)
 
     def chat_args(self, model: str = "scripted", **more: Any) -> str:
         """`--model_args` for `local-chat-completions`."""
