@@ -251,6 +251,7 @@ class _Batch(Generic[Result]):
         self.progress.waits += 1
         if (cause := str(fault)[:24]) not in self.told:
             self.told.add(cause)
+            self.progress.clear()
             _log.warning("%s failed on %s, which will be asked again later: %s", self.server, job.name, fault)
 
     def _unanswered(self) -> Unanswered:

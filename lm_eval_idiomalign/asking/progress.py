@@ -26,6 +26,10 @@ class AskingProgress:
             self._output += result.tokens.output
         self._bar.update()
 
+    def clear(self) -> None:
+        """Free the bar's line for a message. The next `show` draws it again."""
+        self._bar.clear()
+
     def show(self, in_flight: int, pause: float) -> None:
         activity = f"waiting {pause:.0f} s" if pause > 0 and not in_flight else f"{in_flight} in flight"
         tokens = f"tokens {self._input:,} in, {self._output:,} out"

@@ -31,8 +31,12 @@ class TooManyRefused(IdiomAlignError):
 
 
 class ShareLimits:
-    def __init__(self, model: str, metadata: Mapping[str, Any] | None = None) -> None:
-        self.model = model
+    """`cap_option` is where the user sets this model's token cap."""
+
+    def __init__(
+        self, model: str, metadata: Mapping[str, Any] | None = None, cap_option: str = "--gen_kwargs"
+    ) -> None:
+        self.model, self.cap_option = model, cap_option
         self._given = {
             name: limit for name in _DEFAULTS if (limit := share(f"idiomalign_{name}", metadata)) is not None
         }
@@ -64,6 +68,7 @@ class ShareLimits:
         if self._cut > self._limits["max_cut"] * self._replies:
             raise IdiomAlignError(
                 f"{self._cut} of {self._replies} replies of {self.model} ran out of tokens before they "
-                "answered. Give it more with --gen_kwargs max_gen_toks=32768 and a window that holds them, "
-                "or set idiomalign_max_cut=1 to score them as unfinished; the replies so far are kept."
+                f"answered. Give it more with max_gen_toks=32768 in {self.cap_option} and a window that "
+                "holds them, or set idiomalign_max_cut=1 to score them as unfinished; the replies so far are "
+                "kept."
             )

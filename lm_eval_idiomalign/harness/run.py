@@ -137,7 +137,7 @@ def _report(model: Model) -> None:
         "refused": "were refused by the provider's filter.",
         "empty": "were empty.",
         "cut": "looped or ran into the token cap. To give a reasoning model more room, raise max_gen_toks in "
-        "--gen_kwargs, and the model's window.",
+        f"{model.limits.cap_option}, and the model's window.",
     }
     for name, note in notes.items():
         if counts[name]:

@@ -78,7 +78,8 @@ class JudgeSpec:
             except Exception as error:  # Each back end has its own errors for bad arguments.
                 raise IdiomAlignError(f"The judge ({self.back_end}) could not be loaded: {error}") from error
             # A refused prompt has no verdict, and each protocol limits how many of those it bears.
-            model.limits = ShareLimits(model.name, {**session.settings, "idiomalign_max_refused": 1})
+            limits = {**session.settings, "idiomalign_max_refused": 1}
+            model.limits = ShareLimits(model.name, limits, f"{self.role.key.upper()}_ARGS")
             session.judges[key] = model
         return session.judges[key]
 
@@ -92,6 +93,7 @@ class JudgeSpec:
         """Check the judge, raise if it is below the floor, and return the fields that sign it."""
         signed = judge_check.OFF
         if self.checked:
+            _log.info("Checking the judge %s on %d labelled answers.", model.name, len(sample.cases))
             certain, reuse = model.back_end.is_local, model.session.store.reuse
             # Stored replies would check the model that a server once held, not the one that will judge.
             with nullcontext() if certain or reuse else model.afresh():
