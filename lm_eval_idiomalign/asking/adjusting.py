@@ -92,7 +92,7 @@ class Adjuster:
         raise fault
 
     def _lower(self, request: ChatRequest, cap: int, words: str) -> int:
-        """The room that the error states, or else half. It depends on this prompt and no other."""
+        """The cap to try after an error about length: the room that the error states, or else half."""
         if (limit := _number(_OUTPUT_LIMIT, words)) and limit < cap:
             self._output_limit = limit
             return limit

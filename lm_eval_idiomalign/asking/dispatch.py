@@ -31,7 +31,7 @@ _log = logging.getLogger("lm_eval.idiomalign")
 
 
 class Unanswered(IdiomAlignError):
-    """The wait is over. `set_aside` says that the server answered others, so the fault lies with a few."""
+    """Requests got no reply in time. `set_aside` says that others did, so the run's other tasks can go on."""
 
     def __init__(self, message: str, set_aside: bool = False) -> None:
         super().__init__(message)
@@ -50,7 +50,7 @@ def wait_setting(metadata: Mapping[str, Any] | None = None) -> float:
 
 
 class Dispatcher:
-    """One for each server, because it keeps the pace from one batch to the next."""
+    """Sends batches to one server, and keeps the pace that it found from one batch to the next."""
 
     def __init__(self, server: str, wait: float = DEFAULT_WAIT, ceiling: int = CEILING) -> None:
         self.server = server
@@ -93,7 +93,7 @@ class _Sending:
 
 
 class _Batch(Generic[Result]):
-    """A request that fails goes to the back of the queue, so the rest finish first.
+    """One call of `Dispatcher.run`. A request that fails goes to the back of the queue.
 
     Its place stays empty for the length of the pause, so a server that refuses everything gets nothing.
     """
@@ -209,7 +209,7 @@ class _Batch(Generic[Result]):
             self._put_back(job, fault, now)
 
     def _is_fatal(self, fault: Fault, now: float) -> bool:
-        """A rejection may concern one prompt. It concerns them all if it comes twice before any reply."""
+        """Whether to stop. One rejection may concern one prompt; two before any reply concern them all."""
         if fault.kind in ("passing", "overload"):
             return False
         if fault.kind == "unclear":

@@ -63,7 +63,7 @@ def _kept(path: Path, length: int) -> list[bool | None] | None:
 
 
 def _still_holds(sample: CheckSample[Case], kept: Sequence[bool | None]) -> bool:
-    """Cases of both labels, so that a judge which now says one thing to everything shows."""
+    """Whether the judge repeats a few of its right verdicts, on good cases and on bad ones."""
     right = [n for n, label in enumerate(sample.labels) if kept[n] == label]
     probes = [
         n for label in (True, False) for n in [n for n in right if kept[n] == label][:_PROBES_OF_EACH_LABEL]

@@ -13,7 +13,7 @@ class OverBudget(IdiomAlignError):
 
 
 class TokenBudget:
-    """Shared by a run's models, which take turns. Each of several ranks gets an equal part."""
+    """The tokens that a run's models may use together. Each of several ranks gets an equal part."""
 
     def __init__(self, tokens: int, ranks: int = 1) -> None:
         self.limit, self.ranks = tokens // ranks, ranks

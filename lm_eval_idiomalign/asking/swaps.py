@@ -33,7 +33,7 @@ class SwapCheck:
         is_greedy: Callable[[Asked, Reply], bool],
         ask: Callable[[list[Asked]], list[Reply]],
     ) -> None:
-        """`stored` is oldest first, so a swap at any time since then shows."""
+        """Raise if the server now answers otherwise. `stored` is oldest first, so any later swap shows."""
         self._stored_names |= {reply.model for _, reply in stored if reply.model}
         said = [(asked, reply) for asked, reply in stored if reply.ending != "refused"]
         greedy = [(asked, reply) for asked, reply in said if is_greedy(asked, reply)]

@@ -31,7 +31,7 @@ class TooManyRefused(IdiomAlignError):
 
 
 class ShareLimits:
-    """`cap_option` is where the user sets this model's token cap."""
+    """Stops a run with too many refused or cut replies. `cap_option` is where the user sets the cap."""
 
     def __init__(
         self, model: str, metadata: Mapping[str, Any] | None = None, cap_option: str = "--gen_kwargs"
@@ -49,7 +49,7 @@ class ShareLimits:
         return ",".join(f"{name}={limit:g}" for name, limit in self._given.items())
 
     def count(self, reply: Reply, *, imposed_cap: bool) -> None:
-        """`imposed_cap` says that a server wrote the reply under a cap that the user did not choose."""
+        """Count a reply. `imposed_cap` says that a server wrote it under a cap not of the user's choice."""
         self._replies += 1
         self._refused += reply.ending == "refused"
         self._cut += (

@@ -34,7 +34,7 @@ def first_prompt(triple: Triple) -> str:
 
 
 def judge_triples(judge: Decider, triples: Sequence[Triple]) -> list[str]:
-    """Every candidate goes to the judge, even one that the game's rules would settle without it.
+    """Each triple's verdict, even for a candidate that the game's rules would settle without the judge.
 
     Where an item has no causal chain the judge writes one. If it does not, the item gets no verdicts.
     """

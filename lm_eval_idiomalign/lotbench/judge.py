@@ -71,7 +71,7 @@ def oracle_prompt(joke: Joke, question: str) -> str:
 
 
 def judge_answers(judge: Decider, cases: Sequence[tuple[Joke, str]]) -> list[Judgement | None]:
-    """Each condition has a prompt of its own, so neither colours the other. None if one gets no verdict."""
+    """Each answer's judgement, from one prompt to a condition. None if either gets no verdict."""
     words = judge.decide([prompt for case in cases for prompt in condition_prompts(*case)], YES_OR_NO)
     return [_JUDGEMENTS.get(conditions) for conditions in zip(words[::2], words[1::2], strict=True)]
 

@@ -33,7 +33,7 @@ class _Progress(msgspec.Struct, omit_defaults=True):
 
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
-    """Two games in one folder would overwrite each other's moves."""
+    """Lock `folder`, since two games in it would overwrite each other's moves."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         held = filelock.FileLock(folder / ".lock").acquire(blocking=False)
@@ -50,7 +50,7 @@ def claimed(folder: Path) -> Iterator[None]:
 
 
 class PlayFolder:
-    """`games` is always what the disk holds, so a page never shows a result that was not saved."""
+    """A person's saved games. `games` is what the disk holds, so a page never shows an unsaved result."""
 
     def __init__(self, path: Path, match: Match, player: str) -> None:
         self.path, self.match, self.player = path, match, player
@@ -66,7 +66,7 @@ class PlayFolder:
             raise IdiomAlignError(f"{path} holds {TRANSCRIPTS} but no {PROGRESS}. Choose another --out.")
 
     def save(self, game: Game) -> None:
-        """Raises OSError, and then changes nothing in `games`."""
+        """Write `game` to disk. On an OSError, `games` is unchanged."""
         games = self.games | {game.item.id: game}
         rounds = {item: played.rounds for item, played in games.items()}
         gave_up = [item for item, played in games.items() if played.gave_up]

@@ -39,7 +39,7 @@ def render(sitting: Sitting) -> str:
 
 
 def _item(sitting: Sitting) -> dict[str, Any]:
-    """Never the item's id or file name, which may give the answer away."""
+    """The fields of an item's page. They leave out its id and file name, which may give the answer away."""
     game, item = sitting.game, sitting.item
     return {
         "turn": sitting.turn,
@@ -58,7 +58,7 @@ def _item(sitting: Sitting) -> dict[str, Any]:
 
 
 def _end(sitting: Sitting) -> dict[str, Any]:
-    """Items under different signatures are never pooled."""
+    """The fields of the last page, with separate scores for each signature."""
     groups = [list(own) for _, own in groupby(sitting.folder.transcripts(), lambda done: done.signature)]
     return {
         "creativity": creativity,

@@ -23,7 +23,7 @@ _GUESS, _QUESTION, _VERDICT = "a wrong guess", "Is it something that people use 
 
 @dataclass(frozen=True)
 class Load:
-    """`output` is that of bare answers, with no thinking or comment."""
+    """Calls and their tokens. `output` is that of bare answers, with no thinking or comment."""
 
     calls: int = 0
     input: float = 0
@@ -61,7 +61,7 @@ def chat_load(conversations: Sequence[Turns], answers: Iterable[str], system: st
 
 
 def count(part: Part, system: str | None, asked: set[Any]) -> dict[str, LoadRange]:
-    """For the `model` and any `judge`. `asked` holds the requests of earlier tasks, which cost nothing."""
+    """The load on the `model` and any `judge`. Requests in `asked` are free, and new ones are added to it."""
     if part.task.template == "game":
         return _game(part, system)
     if part.task.template == "judging":
@@ -74,7 +74,7 @@ def count(part: Part, system: str | None, asked: set[Any]) -> dict[str, LoadRang
 
 
 def _idiom_judge(part: Part) -> LoadRange:
-    """From no answer that needs the judge, to every answer and the judge's check."""
+    """The judge's load: nothing at least, and at most its check and one call for every answer."""
     rows = [row for own in part.rows.values() for row in own]
     some = rows[:: max(1, len(rows) // 500)]
     sample = _verdicts([Case(row, [row.target_idiom], row.target_idiom).prompt for row in some])

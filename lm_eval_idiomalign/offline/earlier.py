@@ -46,7 +46,7 @@ _log = logging.getLogger("lm_eval.idiomalign")
 
 
 def from_run(run: Run, only: Collection[str], scorers: Scorers) -> Earlier:
-    """`only` names the leaves, unless it is empty. No key is copied from the run's files."""
+    """A run's tasks, or only the leaves in `only` if it names any. No key is copied from its files."""
     about = {key: value for key, value in json.loads(run.path.read_bytes()).items() if key not in _SCORES}
     hide = hider(secrets_in("", [run.raw.config, run.raw.configs]))
     tasks = []
@@ -138,7 +138,7 @@ def from_submission(folder: Path, scorers: Scorers) -> Earlier:
 
 
 def _submitted_task(folder: Path, submission: Submission, found: VerifiedTask, data: Settings) -> LoggedTask:
-    """A submission keeps no prompts, so the task's own are logged, without any chat template."""
+    """A submitted task as a run would log it. A submission keeps no prompts, so the task's own stand in."""
     task, entry = found.task, submission.tasks[found.task.name]
     signature = with_scoring_version(entry.signature)
     seed = signature["fewshot"].partition("seed=")[2].partition(",")[0]
@@ -192,7 +192,7 @@ def _responses(task: Any, row: Any, evidence: Any, signature: Signature, player:
 
 
 def _as_today(logged: LoggedTask, origin: str, scorers: Scorers, recorded: Settings) -> LoggedTask:
-    """The evidence stands, unless the user chose a scorer or the scoring is older than today's."""
+    """`logged` with its evidence made again, if the user chose a scorer or its scoring is outdated."""
     task, old = logged.task, logged.signature
     demo = {task.data_setting: DEMO} if old.get("data") == DEMO else {}
     settings = {**demo, **recorded, **scorers.settings}
@@ -211,7 +211,7 @@ def _as_today(logged: LoggedTask, origin: str, scorers: Scorers, recorded: Setti
 
 
 def _measure_anew(logged: LoggedTask, scorers: Scorers, settings: Settings) -> None:
-    """With the scorers that the settings give, whatever the run's were: a run's files can load nothing."""
+    """Measure the replies with the scorers in `settings`. A run's own files may not load any."""
     task, old = logged.task, logged.signature
     _check_data(logged, settings)
     asked = {"idiomalign_languages": old.get("languages"), "idiomalign_prompt": DEFAULT}

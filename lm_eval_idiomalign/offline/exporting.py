@@ -72,7 +72,7 @@ def export(
 
 
 def write_requests(order: Order, attempts: Mapping[int, ReplyAttempt], path: Path) -> list[Path]:
-    """Nothing is replaced: a table may have been filled in, and a batch may be under way."""
+    """Write the requests and their record. No file is replaced, since it may be filled in or under way."""
     files = batches.request_files(order, attempts, path) if order.is_batch else {path: None}
     for each, content in files.items():
         if each.exists() and not (each.is_file() and each.read_bytes() == content):
@@ -102,7 +102,7 @@ def _pinned(metadata: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _is_path(key: str, value: Any) -> bool:
-    """A shipped name keeps its meaning beside a file or folder of that name, as it does in a run."""
+    """Whether a setting names a file or folder. As in a run, a shipped name such as `demo` never does."""
     is_name = {
         "idiomalign_data": value == DEMO,
         "idiomalign_languages": True,

@@ -63,7 +63,7 @@ def filled_in(order: Order, records: Iterable[Record]) -> Iterator[Returned]:
 
 
 def _shown(order: Order, number: int) -> dict[str, str]:
-    """Nothing that the prompt withholds."""
+    """A request's columns in the table. They show nothing that its prompt withholds."""
     (part, _, row), [prompt] = order.origins[number], order.turns[number]
     place = part.task.place(row)
     idiom = "" if getattr(part.task, "blind", False) else original_wording(getattr(row, "source_idiom", ""))
@@ -71,5 +71,5 @@ def _shown(order: Order, number: int) -> dict[str, str]:
 
 
 def _words(text: str) -> str:
-    """A spreadsheet may change spaces, line breaks and quotation marks."""
+    """The letters and digits of `text`, since a spreadsheet may change its spaces and quotation marks."""
     return _NOT_WORDS.sub("", comparison_form(text, ""))

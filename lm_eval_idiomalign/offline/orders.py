@@ -36,7 +36,7 @@ _NOT_EXPORTED = {
 
 
 class JobRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """NAME.job.json. A batch's lines have no room for it."""
+    """What an export asked, kept in NAME.job.json because a batch's lines have no room for it."""
 
     format_version: Literal[1]
     job: Job
@@ -121,7 +121,7 @@ class Order:
 
     @classmethod
     def reopen(cls, record: JobRecord, settings: dict[str, Any]) -> "Order":
-        """`settings` may say where the data now is. It must give the same requests."""
+        """The order that `record` describes. `settings` may say where the data now is."""
         recorded = {key: value for key, value in record.job.metadata.items() if key in QUESTION_KEYS}
         job = msgspec.structs.replace(record.job, metadata=recorded | settings)
         order = cls(job, record.suffix, record.without)
@@ -150,7 +150,7 @@ class Order:
         return f"{self.id(number)} ({leaf}, item {row.id})"
 
     def id(self, number: int, attempt: ReplyAttempt | None = None) -> str:
-        """It says how a request that had to be changed was sent."""
+        """A request's id. That of a changed request ends in its cap and the fields left out."""
         plain = f"r{self._job_id}-{number + 1}"
         if attempt is None or attempt == self.first_attempt:
             return plain

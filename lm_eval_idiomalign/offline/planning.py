@@ -49,7 +49,7 @@ class Plan:
 def plan(
     job: Job, prices: Mapping[str, Price | None], pilot: Run | None = None, *, batch: bool = False
 ) -> Plan:
-    """`prices` are those that the user gave for the `model` and the `judge`. `pilot` is a short run."""
+    """A job's costs. `prices` are the user's, for the `model` and the `judge`; `pilot` is a short run."""
     found, asked = Plan(), set[Any]()
     outcomes = outcomes_of(pilot) if pilot else []
     parts = job.open()

@@ -49,7 +49,7 @@ def listed_price(model: str, *, batch: bool = False) -> Price | None:
 
 @cache
 def _table() -> dict[str, msgspec.Raw]:
-    """Importing litellm takes seconds, and fetches the table anew."""
+    """litellm's prices by model, read from its file: importing it takes seconds and uses the network."""
     spec = find_spec("litellm")
     path = Path(spec.origin).with_name(_TABLE) if spec and spec.origin else None
     if not (path and path.is_file()):

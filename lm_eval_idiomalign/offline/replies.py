@@ -100,7 +100,7 @@ def _settle_failure(order: Order, line: Returned, adjuster: Adjuster, settled: S
 
 
 def _progress(line: Returned) -> tuple[object, ...]:
-    """Highest for the latest attempt, since each changes more than the last. A filter has the last word."""
+    """Orders a request's lines by how much each attempt was changed. A filter's refusal ranks highest."""
     kind = line.outcome.kind if isinstance(line.outcome, Fault) else ""
     mendable = kind in ("length", "rejected")
     return kind == "filtered", len(line.attempt.refused), -line.attempt.cap, mendable, str(line.outcome)

@@ -28,7 +28,7 @@ _encode = msgspec.json.Encoder().encode
 
 @dataclass
 class LoggedLeaf:
-    """The lists run over the leaf's scored items."""
+    """What is saved of one leaf. Each list has an entry for each scored item."""
 
     config: dict[str, Any]
     """As in the harness's results, less what `save` adds."""
@@ -55,7 +55,7 @@ def arguments_of(requests: Sequence[tuple[Any, Any]]) -> Arguments:
 
 
 def save(tasks: Sequence[LoggedTask], about: Mapping[str, Any], out: Path) -> dict[str, Any]:
-    """The results, with the file's name under `path`. `about` holds the keys that describe the model."""
+    """Write results and samples, and return the results with their `path`. `about` describes the model."""
     parts = ("results", "groups", "group_subtasks", "configs", "versions", "n-shot", "higher_is_better")
     results: dict[str, Any] = {key: {} for key in (*parts, "n-samples")}
     # The harness's own rule, and no name may lead out of the folder.
@@ -86,7 +86,7 @@ def save(tasks: Sequence[LoggedTask], about: Mapping[str, Any], out: Path) -> di
 
 
 def _add_figures(logged: LoggedTask, scored: Leaves, results: dict[str, Any]) -> None:
-    """With each leaf's config and counts."""
+    """Add a task's scores to `results`, with each leaf's config and counts."""
     task, leaves = logged.task, logged.leaves
     found = figures(task, scored)
     upwards = {name: metric.higher_is_better for name, metric in task.metrics.items()}

@@ -27,7 +27,7 @@ def has_scorer(task: Task) -> bool:
 
 
 class Scorers:
-    """`command` tells one command from another, so that its repeat resumes from the judge's replies."""
+    """The embedder and judge of one `score`. `command` names it, so that a repeat resumes the judging."""
 
     def __init__(self, settings: Settings, command: object) -> None:
         self.settings, self._command = settings, command
@@ -35,7 +35,7 @@ class Scorers:
 
     @property
     def chosen(self) -> bool:
-        """Whether the user named any."""
+        """Whether the user named an embedder, a judge or a lexicon."""
         return any(setting(key, self.settings) for key in SCORER_KEYS)
 
     def measure(

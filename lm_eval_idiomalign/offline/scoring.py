@@ -71,7 +71,7 @@ def _paths(given: Paths) -> list[Path]:
 
 
 def _exported(given: Paths) -> list[Path]:
-    """The `--out` of an export that was split names no file but its record."""
+    """The files that `--requests` names. For an export that was split, its `--out` stands for the record."""
     paths = [Path(given)] if isinstance(given, str | Path) else list(map(Path, given))
     return _paths([record_path(p) if not p.exists() and record_path(p).exists() else p for p in paths])
 
@@ -83,7 +83,7 @@ def _is_earlier(path: Path) -> bool:
 
 
 def _is_batch(path: Path) -> bool:
-    """By its start, since providers name their files as they like. A table may be JSON Lines too."""
+    """Whether a file starts like a batch. Its name does not tell, and a table may be JSON Lines too."""
     with path.open("rb") as file:
         start = file.read(1 << 16).removeprefix(b"\xef\xbb\xbf").lstrip()
         start += file.readline(batches.MAX_LINE)
@@ -108,7 +108,7 @@ def _earlier(paths: Sequence[Path], scorers: Scorers) -> Earlier:
 
 
 def _check_judge(settings: Mapping[str, Any], tasks: Sequence[Task]) -> None:
-    """A judge that the user named must not be passed over in silence."""
+    """Refuse a judge for a game, which is rescored from its recorded verdicts."""
     unused = settings.get("idiomalign_judge") and not any(map(has_scorer, tasks))
     if (unused or settings.get("lotbench_judge")) and any(task.template == "game" for task in tasks):
         raise IdiomAlignError(

@@ -63,7 +63,7 @@ def install(answer: Callable[[Any, list[Any]], list[Any]]) -> None:
 
 
 def allow_idle_ranks(lm: Any) -> None:
-    """The evaluator expects every metric of every task from every rank, even one that had no item."""
+    """Let a rank have no item of a task. The evaluator expects every metric from every rank."""
     if "gather_object" in vars(lm):
         return
     stock_gather = lm.gather_object

@@ -13,7 +13,7 @@ from lm_eval_idiomalign.asking.spending import Claims
 from lm_eval_idiomalign.core.replies import Reply
 from lm_eval_idiomalign.core.secrets import hider
 from lm_eval_idiomalign.harness.compat import models as compat
-from lm_eval_idiomalign.harness.models import budget, decoding, pictures, ranks, servers
+from lm_eval_idiomalign.harness.models import caps, decoding, pictures, ranks, servers
 from lm_eval_idiomalign.harness.models.backends import BackEnd, context_text
 from lm_eval_idiomalign.harness.models.metering import in_stretches
 from lm_eval_idiomalign.harness.models.prompts import OnReply, Prompt, SeedOf
@@ -40,7 +40,7 @@ class BatchCall:
     def _write(self, prompts: Sequence[Prompt], on_reply: OnReply) -> None:
         jobs = [_Writing(index, prompt) for index, prompt in enumerate(prompts)]
         for job in jobs:
-            self._set_cap(job, budget.FIRST_STAGE if self._staged(job.prompt) else None)
+            self._set_cap(job, caps.FIRST_STAGE if self._staged(job.prompt) else None)
         while jobs := [job for job in jobs if not job.done]:
             batches = defaultdict(list)
             for job in jobs:
@@ -52,22 +52,22 @@ class BatchCall:
         """For requests whose arguments are a context and its continuation."""
         if self.back_end.window is not None:
             for request in requests:
-                budget.check_fits(self.back_end, context_text(request.args[0]) + request.args[1])
+                caps.check_fits(self.back_end, context_text(request.args[0]) + request.args[1])
         self._call(
             "loglikelihood", requests, lambda n, result: on_result(n, (float(result[0]), bool(result[1])))
         )
 
     def _staged(self, prompt: Prompt) -> bool:
-        """`hf` runs a batch until its longest reply ends, so one model in a loop would hold up them all.
+        """Whether to start with a low cap and raise it only for the replies that use it up.
 
-        Greedy replies do not depend on the cap, so we start low and raise it for those that need it.
-        With `think_end_token` the harness hides the reasoning, and so the reply's length.
+        `hf` runs a batch until its longest reply ends, so one reply in a loop would hold up them all. It
+        works for greedy replies, unless `think_end_token` hides the reasoning and so the reply's length.
         """
         hides_reasoning = getattr(self.lm, "think_end_token", None)
         return self.back_end.is_a("HFLM") and not decoding.is_sampled(prompt.settings) and not hides_reasoning
 
     def _fitted(self, prompt: Prompt, cap: int) -> int:
-        return budget.fit_cap(self.back_end, prompt.context, prompt.picture, cap)
+        return caps.fit_cap(self.back_end, prompt.context, prompt.picture, cap)
 
     def _set_cap(self, job: _Writing, stage: int | None) -> None:
         wanted = job.prompt.cap
@@ -90,7 +90,7 @@ class BatchCall:
         return Instance("generate_until", origin.doc, arguments, origin.idx, origin.metadata)
 
     def _send(self, jobs: list[_Writing], on_reply: OnReply) -> None:
-        """The jobs share their settings. Each is settled, or left with a higher cap."""
+        """Ask for jobs that share their settings. Each ends up done, or with a higher cap to try next."""
         settings = jobs[0].prompt.settings
         sent = {"temperature": 0.0} | {
             k: v for k, v in settings.items() if k not in ("max_gen_toks", "until")
@@ -99,10 +99,10 @@ class BatchCall:
 
         def receive(index: int, text: str) -> None:
             job, text = jobs[index], hide(text.encode(errors="replace").decode())  # No lone surrogates.
-            cut = self.back_end.is_local and budget.used_up(
+            cut = self.back_end.is_local and caps.used_up(
                 self.back_end, text, job.cap, roughly=not job.last_stage
             )
-            if cut and not job.last_stage and (stage := budget.next_stage(text, job.cap)):
+            if cut and not job.last_stage and (stage := caps.next_stage(text, job.cap)):
                 self._set_cap(job, stage)
                 return
             job.done = True
@@ -160,7 +160,7 @@ class BatchCall:
             dispatcher.run(list(requests.values()), send, lambda n, result: take(indices[n], result))
 
     def _is_missing(self, result: Any) -> bool:
-        """The harness's API classes turn a server's fault into an empty reply."""
+        """Whether a result stands for a fault, which the harness's API classes turn into an empty reply."""
         return result is None or (self.back_end.is_server and isinstance(result, str) and not result.strip())
 
 

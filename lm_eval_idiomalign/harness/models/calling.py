@@ -16,7 +16,10 @@ from lm_eval_idiomalign.harness.models.served import ApiCall, SdkCall
 
 
 class Caller:
-    """`given` holds the user's arguments and settings. Only a second model has a `role`."""
+    """Sends one model's requests. `given` holds the user's arguments and settings.
+
+    `role` starts the names of a judge's or writer's variables. It is empty for the model under test.
+    """
 
     def __init__(
         self, back_end: BackEnd, given: Mapping[str, Any], role: str, seed: int, budget: TokenBudget | None
@@ -45,7 +48,6 @@ class Caller:
     def _choose_call(self, given: Mapping[str, Any], role: str) -> SdkCall | ApiCall | BatchCall:
         if not self.back_end.is_api:
             return self._batch_call
-        servers.protect_keys(self.lm)
         headers = f"{role}_HEADERS" if role else servers.HEADERS_VARIABLE
         if client := servers.chat_client(self.lm, given, headers):
             return SdkCall(self.back_end, client, self._seed)

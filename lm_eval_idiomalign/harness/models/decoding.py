@@ -16,7 +16,7 @@ _CAP_NAMES = ("max_new_tokens", "max_tokens", "max_completion_tokens")
 
 
 def merged(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Back ends disagree on which of two names for the cap, or of `do_sample` and `temperature`, wins."""
+    """The settings with one name for the cap, and with `do_sample` and `temperature` in agreement."""
     if holds_secret("", given):
         raise IdiomAlignError(
             f"--gen_kwargs holds a secret, which would be saved with the results. Put it in the environment "

@@ -29,7 +29,7 @@ class Identity(NamedTuple):
 
 
 def identify(lm: Any) -> Identity:
-    """From the back end's class, its settings and, where they are at hand, its weights."""
+    """A fingerprint of the back end's class, its settings and, where they are at hand, its weights."""
     opaque: list[str] = []
 
     def describe(value: Any) -> Any:
@@ -66,7 +66,7 @@ def identify(lm: Any) -> Identity:
 
 
 def checkpoint_files(name: str | Path) -> list[tuple[str, int, int]]:
-    """A checkpoint can be overwritten under the same name."""
+    """The name, size and date of a folder's weight files, which show when a checkpoint is overwritten."""
     if not os.path.isdir(name):
         return []
     weights = (path for path in Path(name).iterdir() if path.suffix in (".safetensors", ".bin", ".gguf"))

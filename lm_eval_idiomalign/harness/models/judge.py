@@ -69,7 +69,7 @@ class JudgeSpec:
     checked: bool = field(default=True, repr=False)
 
     def open(self, session: Session) -> Model:
-        """Loaded once for all the tasks of a run."""
+        """The judge's model, loaded once for all the tasks of a run."""
         key = repr((self.role.key, self))
         if key not in session.judges:
             arguments = {name: value for name, value in self.arguments.items() if name != "max_gen_toks"}
@@ -84,7 +84,7 @@ class JudgeSpec:
         return session.judges[key]
 
     def decider(self, model: Model) -> Decider:
-        """Greedy, and with the judge's own chat template: the player's flags do not apply to it."""
+        """`model` as a judge: greedy and with its own chat template, whatever the player's flags say."""
         chat = model.back_end.has_chat_template
         cap = self.arguments.get("max_gen_toks", None if chat else _PLAIN_CAP)
         return as_judge(model, {"max_gen_toks": cap} if cap else {}, model.render, chat=chat)
@@ -115,7 +115,7 @@ class JudgeSpec:
         return {"judge": model.name, "judge_id": self._id(model), judge_check.FIELD: signed}
 
     def _id(self, model: Model) -> str:
-        """Unlike `model.identity`, this is the same on every machine for a hosted or a Hub model."""
+        """The signature's `judge_id`. For a hosted or a Hub model it is the same on every machine."""
         lm = model.lm
         given = {name: str(value) for name, value in self.arguments.items() if name not in _SPEED_ONLY}
         if model.back_end.is_server:
@@ -143,9 +143,9 @@ def read_judge(metadata: Mapping[str, Any] | None = None, role: JudgeRole = LOTB
 
 
 def check_not_split(command: Sequence[str], role: JudgeRole = LOTBENCH_JUDGE) -> None:
-    """The harness cuts `--metadata` at commas and mixes the pieces with the player's arguments.
+    """Raise if the harness has cut the judge's arguments at their commas in `--metadata`.
 
-    Only the command line still shows which of them were meant for the judge.
+    It mixes the pieces with the player's arguments, so only the command line still shows whose they are.
     """
     for word in command:
         _, _, rest = word.partition(f"{role.key}_args=")

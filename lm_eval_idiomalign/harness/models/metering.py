@@ -32,7 +32,7 @@ class Meter:
         return Claims(self.budget, [self._count(text) + self.back_end.is_server for text in texts])
 
     def charge(self, prompt: Prompt, reply: Reply) -> None:
-        """What the server reported, or else our own count."""
+        """Charge a reply to the budget: the tokens that the server reported, or else our own count."""
         if reply.tokens and (used := reply.tokens.input + reply.tokens.output):
             self.budget.charge(used, self._input(prompt) + prompt.cap)
         else:
@@ -55,7 +55,7 @@ class Meter:
 
     @cached_property
     def _count(self) -> Callable[[str], int]:
-        """Without the model's own tokenizer, bytes: no token is shorter than one."""
+        """Counts a text's tokens. Without the model's tokenizer it counts bytes, an upper bound."""
         if self.back_end.window is None or self.back_end.is_chat_only:
             return lambda text: len(text.encode())
         return self.back_end.count_tokens
@@ -67,7 +67,7 @@ def in_stretches(
     on_result: Callable[[int, Result], None],
     claims: Claims | None,
 ) -> None:
-    """For a call that cannot be stopped midway: give it only as many requests at a time as fit."""
+    """Give `call`, which cannot be stopped midway, only as many requests at a time as fit the budget."""
     start = 0
 
     def shifted(index: int, result: Result) -> None:

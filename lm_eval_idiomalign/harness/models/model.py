@@ -60,7 +60,10 @@ class Session:
 
 
 class Model:
-    """`arguments` are those that the user gave the back end. Only a second model has a `role`."""
+    """A back end behind the reply store. `arguments` are those that the user gave it.
+
+    `role` starts the names of a judge's or writer's variables. It is empty for the model under test.
+    """
 
     def __init__(
         self,
@@ -205,7 +208,7 @@ class Model:
         ]
 
     def _check_room(self, prompts: Sequence[Prompt], replies: Sequence[Reply]) -> None:
-        """A game may outgrow the window. An item's own prompt must fit, and so must some prompt."""
+        """Raise if an item's own prompt, or every prompt, is too long. A game may outgrow the window."""
         unseen = [prompt for prompt, reply in zip(prompts, replies, strict=True) if reply.had_no_room]
         if unseen and (unseen[0].origin or all(reply.had_no_room for reply in self._replies.values())):
             more = f", like {len(unseen) - 1} more" if unseen[1:] else ""
@@ -228,7 +231,7 @@ class Model:
         self.limits.count(reply, imposed_cap=self.back_end.is_server and imposed)
 
     def _weigh(self, requests: Mapping[str, Instance]) -> None:
-        """A server's results are stored one by one. A local model's come too fast for that."""
+        """Get likelihoods and store them: a server's one by one, and a local model's once a second."""
         keys, unsaved, due = list(requests), dict[str, Likelihood](), 0.0
 
         def keep(index: int, result: Likelihood) -> None:

@@ -13,7 +13,7 @@ from lm_eval_idiomalign.harness.models.model import Model, Session
 
 
 def open_model(name: str, args: str | Mapping[str, Any] | None, role: str, session: Session) -> Model:
-    """Named like `--model` and `--model_args`. It gets `{role}_API_KEY` and `{role}_HEADERS` alone."""
+    """Load a back end named like `--model` and `--model_args`. Its only key is `{role}_API_KEY`."""
     arguments = dict(args) if isinstance(args, Mapping) else simple_parse_args_string(args)
     if holds_secret("", arguments):
         raise IdiomAlignError(f"The arguments of {name} hold a secret. Put it in {role}_API_KEY instead.")

@@ -20,7 +20,7 @@ def gathered(lm: Any, value: Any) -> list[Any]:
 
 
 def wait_for_others(lm: Any, idle_context: Any) -> None:
-    """Ranks must call the model equally often, so an idle rank sends dummy requests until all are done."""
+    """Send dummy requests until every rank is done, since ranks must call the model equally often."""
     while anyone(lm, False):
         settings = {"until": [], "max_gen_toks": 1, "temperature": 0.0}
         lm.generate_until([Instance("generate_until", {}, (idle_context, settings), 0)])

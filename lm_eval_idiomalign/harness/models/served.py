@@ -15,13 +15,13 @@ from lm_eval_idiomalign.asking.spending import Claims
 from lm_eval_idiomalign.core.replies import Reply
 from lm_eval_idiomalign.core.secrets import header_value, headers_from, hide
 from lm_eval_idiomalign.harness.compat import models as compat
-from lm_eval_idiomalign.harness.models import budget, decoding, pictures, servers
+from lm_eval_idiomalign.harness.models import caps, decoding, pictures, servers
 from lm_eval_idiomalign.harness.models.backends import BackEnd, Context
 from lm_eval_idiomalign.harness.models.prompts import OnReply, Prompt, SeedOf
 
 
 class SdkCall:
-    """A stock chat back end. It lends its address, model and key to the provider's SDK."""
+    """Asks a stock chat back end's server through the provider's SDK."""
 
     def __init__(self, back_end: BackEnd, client: ChatClient, seed_of: SeedOf) -> None:
         self.back_end, self.client, self.seed_of = back_end, client, seed_of
@@ -35,7 +35,7 @@ class SdkCall:
 
 
 class ApiCall:
-    """Any other API back end. It builds the body and posts it, and we read the response."""
+    """Asks through any other API back end, which builds the body and posts it. We read the response."""
 
     def __init__(
         self,
@@ -52,12 +52,11 @@ class ApiCall:
         # The harness's default window is a guess. Without the user's word, the server says what fits.
         self._knows_window = back_end.window != compat.STOCK_WINDOW or "max_length" in given
         self._timeout = self.lm.timeout if self.lm.timeout != compat.STOCK_TIMEOUT else None
-        gateway = headers_from(headers_variable)
-        self._headers = {
-            k: header_value(str(v), f"The header {k}") for k, v in self.lm.header.items()
-        } | gateway
+        self._headers = {k: header_value(str(v), f"The header {k}") for k, v in self.lm.header.items()}
         is_litellm = back_end.is_a("LiteLLMChatCompletion")
-        self._routing = _litellm_routing(self.lm, gateway, own_key) if is_litellm else {}
+        self._routing = (
+            _litellm_routing(self.lm, headers_from(headers_variable), own_key) if is_litellm else {}
+        )
 
     def write(self, prompts: Sequence[Prompt], on_reply: OnReply, claims: Claims | None) -> None:
         self._dispatcher.run(
@@ -75,7 +74,7 @@ class ApiCall:
         """The request, and its prompt in the form that the back end sends."""
         cap, message = prompt.cap, _context(self.back_end, prompt)
         if self._knows_window:
-            cap = budget.fit_cap(self.back_end, prompt.context, prompt.picture, cap)
+            cap = caps.fit_cap(self.back_end, prompt.context, prompt.picture, cap)
         if self.lm.tokenized_requests:
             message = self.lm.tok_encode(message, add_special_tokens=self.lm.add_bos_token)
         return _request(prompt, [], cap, self.seed_of), message
@@ -128,7 +127,7 @@ class ApiCall:
 
 
 def _litellm_routing(lm: Any, headers: dict[str, str], own_key: bool) -> dict[str, Any]:
-    """The harness gives litellm neither the address nor a key, so it would use the provider's own."""
+    """The address, headers and key for litellm. The harness gives it none, so it would use its defaults."""
     routing: dict[str, Any] = {"max_retries": 0}
     if lm.base_url:
         routing["api_base"] = lm.base_url.removesuffix("/chat/completions")

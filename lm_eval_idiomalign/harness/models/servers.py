@@ -27,13 +27,14 @@ _STOCK: dict[tuple[str, str], tuple[Literal["openai", "anthropic"], str]] = {
 def chat_client(
     lm: Any, given: Mapping[str, Any] | None = None, headers_variable: str = HEADERS_VARIABLE
 ) -> ChatClient | None:
-    """None unless `lm` is a stock chat back end: a subclass may have changed the call.
+    """Our client for a stock chat back end. None for any other, whose class may have changed the call.
 
-    `given` holds the user's arguments and settings. The back end cannot tell its defaults from a choice.
-    Any API back end is given the headers in `headers_variable`, so that its own call sends them too.
+    Either way, `lm` gets the headers in `headers_variable` and its keys are kept out of logs.
+    `given` holds the user's arguments and settings, since `lm` cannot tell a default from a choice.
     """
     if gateway := secrets.headers_from(headers_variable):
         lm.header = {name.lower(): value for name, value in (*lm.header.items(), *gateway.items())}
+    _protect_keys(lm)
     stock = _STOCK.get((type(lm).__module__, type(lm).__name__))
     if stock is None:
         return None
@@ -42,7 +43,6 @@ def chat_client(
         raise IdiomAlignError(
             "The model's arguments need a base_url such as http://localhost:8000/v1/chat/completions."
         )
-    protect_keys(lm)
     server = ChatServer(
         provider,
         lm.base_url,
@@ -67,7 +67,7 @@ def dispatcher(lm: Any, given: Mapping[str, Any] | None = None, threads: bool = 
     )
 
 
-def protect_keys(lm: Any) -> None:
+def _protect_keys(lm: Any) -> None:
     """Keep this back end's keys out of logs and tracebacks, also while other people's tasks call it."""
     secrets.remember_headers(getattr(lm, "header", None) or {})
     secrets.remember("base_url", getattr(lm, "base_url", None))

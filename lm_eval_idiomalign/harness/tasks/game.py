@@ -87,7 +87,7 @@ class GameLeaf(Leaf):
         )
 
     def aggregate(self, raw_metrics: dict[tuple[str, str], list[Any]]) -> tuple[dict[str, Any], int]:
-        """Each rank saw only its own void episodes."""
+        """Check the void episodes of all ranks together, then aggregate as any leaf does."""
         if self.match:
             void = sum(raw_metrics["void_rate", FILTER]) * self.rules.repeats
             self._void_limit.check(round(void), self.match.judge)

@@ -47,7 +47,7 @@ def with_judge(task: Task, scorer: Any, settings: Settings, session: Session) ->
 
 
 def _sample(benchmark: Benchmark, measurer: Measurer) -> tuple[list[Case], list[bool]]:
-    """On another dataset the demo set's checks serve, so that the release need not be downloaded."""
+    """The labelled answers for a judge's check: the release's, or on another dataset the demo set's."""
     if not checks_on(benchmark.pairs(), "tune"):
         benchmark = open_benchmark(DEMO)
     return judge_sample(
@@ -56,7 +56,7 @@ def _sample(benchmark: Benchmark, measurer: Measurer) -> tuple[list[Case], list[
 
 
 def ask_judges(session: Session, requests: Sequence[Request], replies: Sequence[str]) -> None:
-    """Judge while the run is asking, so that the calls are counted. Scoring then knows every verdict."""
+    """Have the replies judged now, so that the calls count as the run's. Scoring reuses the verdicts."""
     by_leaf: dict[Any, dict[str, list[str]]] = {}
     for request, reply in zip(requests, replies, strict=True):
         if getattr(request.task.scorer, "judge", None):

@@ -17,7 +17,7 @@ class JudgingLeaf(Leaf):
         self._balance = daeso.Balance([self.rows[doc["id"]] for _, doc in docs])
 
     def process_results(self, doc: dict[str, Any], results: Sequence[Any]) -> Any:
-        """A rank scores only its own triples, but the labels are balanced over those of all ranks."""
+        """A triple's scores, with its labels balanced over the triples of all ranks."""
         scores = super().process_results(doc, results)
         return scores if self.predict_only else scores | self._balance.scores(self.rows[doc["id"]], scores)
 
