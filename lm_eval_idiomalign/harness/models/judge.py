@@ -3,7 +3,7 @@
 import logging
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
@@ -89,10 +89,11 @@ class JudgeSpec:
         cap = self.arguments.get("max_gen_toks", None if chat else _PLAIN_CAP)
         return as_judge(model, {"max_gen_toks": cap} if cap else {}, model.render, chat=chat)
 
-    def vouch(self, model: Model, sample: CheckSample[Any]) -> Signature:
+    def vouch(self, model: Model, make_sample: Callable[[], CheckSample[Any]]) -> Signature:
         """Check the judge, raise if it is below the floor, and return the fields that sign it."""
         signed = judge_check.OFF
         if self.checked:
+            sample = make_sample()
             _log.info("Checking the judge %s on %d labelled answers.", model.name, len(sample.cases))
             certain, reuse = model.back_end.is_local, model.session.store.reuse
             # Stored replies would check the model that a server once held, not the one that will judge.

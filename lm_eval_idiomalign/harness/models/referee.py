@@ -12,6 +12,7 @@ from lm_eval_idiomalign.harness.models.judge import JudgeSpec
 from lm_eval_idiomalign.harness.models.model import Model, Session
 from lm_eval_idiomalign.lotbench.check import accepts, check_triples
 from lm_eval_idiomalign.lotbench.judge import condition_prompts
+from lm_eval_idiomalign.lotbench.triples import Triple
 
 _PERSONS_WAIT = 20
 """Seconds for which a server's faults are waited out before the page offers to ask again."""
@@ -20,10 +21,14 @@ _PERSONS_WAIT = 20
 def open_referee(spec: JudgeSpec, session: Session) -> tuple[Decider, Signature]:
     """The judge, and the fields that sign it."""
     model = spec.open(session)
-    judge, triples = spec.decider(model), check_triples()
+    judge = spec.decider(model)
+    return judge, spec.vouch(model, partial(_sample, judge))
+
+
+def _sample(judge: Decider) -> CheckSample[Triple]:
+    triples = check_triples()
     prompts = [prompt for triple in triples for prompt in condition_prompts(triple.item, triple.candidate)]
-    sample = CheckSample(triples, [triple.daeso for triple in triples], prompts, partial(accepts, judge))
-    return judge, spec.vouch(model, sample)
+    return CheckSample(triples, [triple.daeso for triple in triples], prompts, partial(accepts, judge))
 
 
 def open_referee_for_a_person(spec: JudgeSpec, game: str) -> tuple[Decider, Signature]:

@@ -9,6 +9,7 @@ from lm_eval_idiomalign.asking.judges import CheckSample
 from lm_eval_idiomalign.catalogue.generation import Generation
 from lm_eval_idiomalign.catalogue.meaning import open_lexicon
 from lm_eval_idiomalign.catalogue.task import Scorer, Settings, Task
+from lm_eval_idiomalign.core.judges import Decider
 from lm_eval_idiomalign.core.signature import Signature
 from lm_eval_idiomalign.data.benchmark import DEMO, Benchmark, open_benchmark
 from lm_eval_idiomalign.generation.checking import checks_on, judge_sample
@@ -32,27 +33,25 @@ def with_judge(task: Task, scorer: Any, settings: Settings, session: Session) ->
     model = spec.open(session)
     if model not in _vouched:
         decider = spec.decider(model)
-        cases, labels = _sample(task.benchmark(settings), scorer.measurer)
-
-        def accepts(asked: Sequence[Case]) -> list[bool | None]:
-            return [
-                None if each == "unreadable" else each == "equivalent" for each in ask_judge(decider, asked)
-            ]
-
-        signed = spec.vouch(model, CheckSample(cases, labels, [case.prompt for case in cases], accepts))
+        signed = spec.vouch(model, lambda: _sample(task.benchmark(settings), scorer.measurer, decider))
         _vouched.clear()
         _vouched[model] = IdiomJudge(decider), signed
     judge, signed = _vouched[model]
     return replace(scorer, signature=scorer.signature | signed, judge=judge)
 
 
-def _sample(benchmark: Benchmark, measurer: Measurer) -> tuple[list[Case], list[bool]]:
+def _sample(benchmark: Benchmark, measurer: Measurer, judge: Decider) -> CheckSample[Case]:
     """The labelled answers for a judge's check: the release's, or on another dataset the demo set's."""
     if not checks_on(benchmark.pairs(), "tune"):
         benchmark = open_benchmark(DEMO)
-    return judge_sample(
+    cases, labels = judge_sample(
         replace(measurer, lexicon=open_lexicon(benchmark)), checks_on(benchmark.pairs(), "tune")
     )
+
+    def accepts(asked: Sequence[Case]) -> list[bool | None]:
+        return [None if each == "unreadable" else each == "equivalent" for each in ask_judge(judge, asked)]
+
+    return CheckSample(cases, labels, [case.prompt for case in cases], accepts)
 
 
 def ask_judges(session: Session, requests: Sequence[Request], replies: Sequence[str]) -> None:
