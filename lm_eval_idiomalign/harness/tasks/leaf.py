@@ -83,6 +83,9 @@ class Leaf(RoutedTask):
         # Without a fingerprint, datasets pickles the table, which fails if pyarrow is outside site-packages.
         self.dataset = {"test": Dataset(pa.Table.from_pylist(self.docs), fingerprint=digest(self.task_name))}
 
+    def fewshot_docs(self) -> None:
+        """None, or the harness would convert every row for a sampler that `__init__` then replaces."""
+
     def doc_iterator(
         self,
         *,
