@@ -71,6 +71,12 @@ def test_a_bad_judge_stops_the_run_before_any_task_calls_the_player(judge, reply
     assert player.requests == []
 
 
+def test_a_judge_that_runs_out_of_tokens_is_told_where_its_cap_is_set(judge):
+    judge.reply = lambda _: completion("<think>Well", "length")
+    with pytest.raises(IdiomAlignError, match="max_gen_toks=32768 in LOTBENCH_JUDGE_ARGS"):
+        evaluate(saying(), TASK, CHECKED, limit=1)
+
+
 def test_a_passed_check_is_kept_until_the_server_holds_another_judge(judge):
     first = evaluate(saying("alarm clock"), TASK, CHECKED)
     assert len(judge.calls) == CHECK_CALLS
