@@ -1,4 +1,4 @@
-"""Float32 linear layers through oneDNN, which torch ships but does not use for them.
+"""Linear layers through oneDNN, which torch ships but does not use in float32.
 
 Its default, MKL, runs at half the speed on AMD processors, and these layers are most of an embedder's work.
 """
@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 
-def use_onednn(model: Any) -> list[Any]:
+def use_onednn(model: Any, *, bfloat16: bool = False) -> list[Any]:
     """Reroute a model's layers, for inference only, and list them. Without the operator there are none."""
     import torch
 
@@ -16,10 +16,13 @@ def use_onednn(model: Any) -> list[Any]:
         on_x86 and torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
     ):
         return []
+    dtypes = [torch.float32]
+    if bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        dtypes.append(torch.bfloat16)
     layers = [
         layer
         for layer in model.modules()
-        if type(layer) is torch.nn.Linear and layer.weight.dtype == torch.float32 and layer.weight.is_cpu
+        if type(layer) is torch.nn.Linear and layer.weight.dtype in dtypes and layer.weight.is_cpu
     ]
     for layer in layers:
         layer.forward = partial(_linear, torch.ops.mkldnn._linear_pointwise.default, layer)

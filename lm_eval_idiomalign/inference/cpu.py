@@ -1,5 +1,7 @@
 """Arranges a language model's memory so that a CPU runs it faster. No weight changes its value."""
 
+import ctypes
+import mmap
 from collections import Counter
 from typing import Any
 
@@ -8,6 +10,7 @@ import torch
 from lm_eval_idiomalign.embedding.onednn import use_onednn
 
 _LARGEST_KEPT_BLOCK = 31 * 2**20
+_USUAL_TOKENS = 512  # In a pass. oneDNN chooses its layout by it.
 
 
 def keep_freed_memory() -> None:
@@ -20,12 +23,33 @@ def keep_freed_memory() -> None:
 
 
 def speed_up_linear_layers(model: Any) -> None:
-    """Run float32 layers through oneDNN, and store their weights by columns, which it reads faster."""
-    owners = Counter(weight.data_ptr() for _, weight in model.named_parameters(remove_duplicate=False))
-    for layer in use_onednn(model):
-        weight = layer.weight.data
-        # An output layer may share its weight with the embedding, which reads rows.
-        if owners[weight.data_ptr()] == 1 and weight.is_contiguous():
-            columns = weight.T.clone(memory_format=torch.contiguous_format)
-            # In place, so that the model is never held twice.
-            layer.weight.data = weight.view_as(columns).copy_(columns).T
+    """Run them through oneDNN, and convert each weight to its layout once instead of in every pass."""
+    read_elsewhere = _read_elsewhere(model)
+    for layer in use_onednn(model, bfloat16=True):
+        weight = layer.weight.detach()
+        if weight.data_ptr() not in read_elsewhere and weight.is_contiguous():
+            converted = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_TOKENS)
+            layer.weight = torch.nn.Parameter(converted, requires_grad=False)
+            _discard(weight)
+
+
+def _read_elsewhere(model: Any) -> set[int]:
+    """Where the weights lie that more than their own layer reads: tied ones, and those under an adapter."""
+    places = [(name, weight.data_ptr()) for name, weight in model.named_parameters(remove_duplicate=False)]
+    owners = Counter(place for _, place in places)
+    return {
+        place for name, place in places if owners[place] > 1 or ".base_layer." in name or ".lora_" in name
+    }
+
+
+def _discard(weight: torch.Tensor) -> None:
+    """Give back the pages of a weight that nothing will read again.
+
+    Freeing it is not enough: it lies in a mapped file or a loader thread's heap, which would keep a second
+    copy of the model resident.
+    """
+    start = weight.data_ptr() + -weight.data_ptr() % mmap.PAGESIZE
+    pages = (weight.data_ptr() + weight.nbytes - start) // mmap.PAGESIZE
+    if pages > 0 and hasattr(mmap, "MADV_DONTNEED"):
+        length = ctypes.c_size_t(pages * mmap.PAGESIZE)
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), length, mmap.MADV_DONTNEED)
