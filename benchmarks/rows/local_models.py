@@ -52,8 +52,8 @@ class Setup(NamedTuple):
 
 SETUPS = (
     Setup("135M", "float32", 32, {LETTER: 4, CLOZE: 16, CHOICE: 8, WRITTEN: 32}),
-    Setup("135M", "bfloat16", 16, {LETTER: 4, CLOZE: 16, CHOICE: 16, WRITTEN: 32}),
-    Setup("1.7B", "bfloat16", 4, {LETTER: 4, CLOZE: 16, CHOICE: 8, WRITTEN: 16}),
+    Setup("135M", "bfloat16", 32, {LETTER: 4, CLOZE: 16, CHOICE: 16, WRITTEN: 32}),
+    Setup("1.7B", "bfloat16", 8, {LETTER: 4, CLOZE: 16, CHOICE: 8, WRITTEN: 16}),
 )
 
 
