@@ -14,6 +14,7 @@ from lm_eval_idiomalign.data.rows import Pair
 
 _WORDS: tuple[Finding, ...] = ("same", "close", "opposite", "unrelated")
 _TRIAL = 32
+_ENOUGH_TO_DOUBT = 5
 _OPENING = re.compile(rf"\W*(?:(?:answer|verdict)\W+)?({'|'.join(_WORDS)})\b(?! or\b)")
 _NEGATION = re.compile(r"\b(?:not|no|neither|nor|never)\b|n['’]t\b")
 
@@ -22,14 +23,7 @@ def check_pairs(pairs: Sequence[Pair], model: Writer) -> list[PairCheck]:
     """One question for each pair. A model that cannot answer is found out before all are paid for."""
     asked = [pair for pair in pairs if pair.source_lang < pair.target_lang]
     questions = [Question(check_prompt(pair)) for pair in asked]
-    replies = model.ask(questions[:_TRIAL]) if questions else []
-    if 2 * [read_verdict(reply) for reply in replies].count("unreadable") > len(replies):
-        model.forget(questions[:_TRIAL])
-        example = next(reply for reply in replies if read_verdict(reply) == "unreadable")
-        raise IdiomAlignError(
-            f"Most of the model's first {len(replies)} replies gave no verdict on a pair. Use a stronger "
-            f"model or more tokens. One was: {example[:200]!r}"
-        )
+    replies = _try_out(questions[:_TRIAL], model) if questions else []
     if len(questions) > _TRIAL:
         replies += model.ask(questions[_TRIAL:])
     verdicts = list(map(read_verdict, replies))
@@ -40,6 +34,24 @@ def check_pairs(pairs: Sequence[Pair], model: Writer) -> list[PairCheck]:
         )
         for p, verdict in zip(asked, verdicts, strict=True)
     ]
+
+
+def _try_out(questions: Sequence[Question], model: Writer) -> list[str]:
+    replies = model.ask(questions)
+    unreadable = [reply for reply in replies if read_verdict(reply) == "unreadable"]
+    if 2 * len(unreadable) > len(replies):
+        model.forget(questions)
+        raise IdiomAlignError(
+            f"Most of the model's first {len(replies)} replies gave no verdict on a pair. Use a stronger "
+            f"model or more tokens. One was: {unreadable[0][:200]!r}"
+        )
+    # Most pairs that reach the cut-off are right, yet a small model can call even equal glosses opposite.
+    if len(replies) >= _ENOUGH_TO_DOUBT and {"same", "close"}.isdisjoint(map(read_verdict, replies)):
+        raise IdiomAlignError(
+            f"The model {model.name} accepted none of the first {len(replies)} pairs, although their glosses "
+            "are close. Use a stronger model, or leave out --check-model and review the pairs."
+        )
+    return replies
 
 
 def check_prompt(pair: Pair) -> str:

@@ -56,8 +56,8 @@ def revised(
     core = _in_order([pair for pair in pairs if pair.id not in extra], before)
     if not core:
         raise IdiomAlignError(
-            "No pair is left for `pairs`. It needs two languages that are not --extra, with idioms that "
-            "mean the same."
+            "No pair is left for `pairs`. It needs two languages that are not --extra, with a pair that "
+            "reaches the cut-off or is ready-made, and that no model or person rejected."
         )
     after = {pair.id: pair for pair in pairs}
     mcq = list(_decided_items(dataset.mcq, [pair for pair in old if pair.id not in after], decisions))

@@ -158,10 +158,14 @@ def test_a_model_rejects_opposites_through_a_back_end(dataset, tmp_path, serve):
     assert "model-checked" in (out / "README.md").read_text()
 
 
-def test_a_model_without_verdicts_fails_the_build(dataset, tmp_path):
+@pytest.mark.parametrize(
+    ("reply", "fault"),
+    [("Sure!", "first 32 replies gave no verdict"), ("opposite", "accepted none of the first 32 pairs")],
+)
+def test_a_model_that_cannot_check_fails_the_build(dataset, tmp_path, reply, fault):
     before, table = contents(dataset), write_table(tmp_path / "it.csv", italian())
-    checker = nullcontext(Writer("vague", lambda questions: ["Sure!"] * len(questions)))
-    with pytest.raises(IdiomAlignError, match="first 32 replies gave no verdict"):
+    checker = nullcontext(Writer("vague", lambda questions: [reply] * len(questions)))
+    with pytest.raises(IdiomAlignError, match=fault):
         build([table], dataset, WordEmbedder(), extend=dataset, checker=checker)
     assert contents(dataset) == before
 
