@@ -18,8 +18,6 @@ def explain(folder: Path, text: str, ranks: int) -> list[str]:
         raise IdiomAlignError(f"{folder} has no {CANDIDATES}: only the folder that `build` wrote has one.")
     lexicon = read_lexicon(folder)
     glosses = {(idiom.lang, idiom.text): idiom.gloss for idiom in lexicon}
-    later = [(check, f"{check.model}: {check.verdict}") for check in read_lines(folder / CHECKS, PairCheck)]
-    decided = about_pairs(read_decisions(folder)).values()
     lines = [
         f"{reject.lang} {reject.idiom}: rejected as {reject.reason}. {reject.detail}".rstrip()
         for reject in read_lines(folder / REJECTS, Reject)
@@ -37,9 +35,13 @@ def explain(folder: Path, text: str, ranks: int) -> list[str]:
                 target = row["target_lang"], row["target_idiom"]
                 verdict = f"{row['rank']:>2} {row['score']:.3f} {row['outcome']:<12}"
                 lines.append(f"  {target[0]} {verdict} {target[1]}: {glosses[target]}")
-            for pair, said in (*later, *((d, "accepted" if d.accepted else "rejected") for d in decided)):
-                if idiom.key in pair.key:
-                    lines.append(f"  {pair.first.idiom} = {pair.second.idiom}: {said}")
+    checked = [(check, f"{check.model}: {check.verdict}") for check in read_lines(folder / CHECKS, PairCheck)]
+    decided = [
+        (d, "accepted" if d.accepted else "rejected") for d in about_pairs(read_decisions(folder)).values()
+    ]
+    for pair, said in (*checked, *decided):
+        if any(idiom_key(lang, text) in pair.key for lang, _ in pair.key):
+            lines.append(f"{pair.first.idiom} = {pair.second.idiom}: {said}")
     if not lines:
         raise IdiomAlignError(f"{text!r} is not among the idiom entries of this build's languages.")
     return lines

@@ -49,6 +49,7 @@ def test_from_a_spreadsheet_to_a_score(tmp_path, monkeypatch):
     book.save("review.xlsx")
     assert "by Your name: 6 pairs accepted" in idiomalign(*apply[1:])
     assert "break the ice = rompere il ghiaccio: accepted" in idiomalign(*explain[1:])
+    assert "accepted" in idiomalign("explain", explain[2], "break the ice")
 
     for assignment in score[: score.index("lm_eval")]:
         monkeypatch.setenv(*assignment.split("="))
