@@ -2,6 +2,7 @@
 
 The run is the harness's own, by `--model dummy` on IDIOMALIGN_DATA. The scale is the number of runs in
 the report and of submissions verified and ranked; each is a copy of that run. There is no baseline.
+A submission is of one run, so `submit` does not grow.
 Each row times the real command, start-up included. The first on some data computes the blind baselines.
 """
 
@@ -32,14 +33,16 @@ def _write_inputs(folder: Path) -> None:
     submit(folder / "run", folder / "submission", Sources())
 
 
-def _command(name: str, inputs: list[Path], *, cached: bool) -> Callable[[], None]:
-    def run() -> None:
-        out = [] if name == "verify" else ["--out", str(Path(tempfile.mkdtemp(dir=scratch()), "out.html"))]
-        subprocess.run([Path(sys.executable).with_name("idiomalign"), name, *inputs, *out], check=True)
+def _run(command: str, inputs: list[Path]) -> None:
+    name, *options = command.split()
+    program = Path(sys.executable).with_name("idiomalign")
+    subprocess.run([program, name, *inputs, *options], check=True, cwd=tempfile.mkdtemp(dir=scratch()))
 
+
+def _side(command: str, inputs: list[Path], *, cached: bool = False) -> Callable[[], None]:
     if cached:
-        run()
-    return run
+        _run("report", [scratch() / "results" / "run"])
+    return partial(_run, command, inputs)
 
 
 def rows(scale: int) -> Iterator[Row]:
@@ -51,18 +54,10 @@ def rows(scale: int) -> Iterator[Row]:
         for path in paths:
             if not path.exists():
                 shutil.copytree(folder / kind, path)
-    inputs = {
-        "report": copies["run"],
-        "submit": [folder / "run"],
-        "verify": copies["submission"],
-        "leaderboard": copies["submission"],
-    }
-    for name, paths in inputs.items():
-        if name in ("report", "leaderboard"):
-            yield Row(
-                f"`idiomalign {name}`, first on this data", partial(_command, name, paths, cached=False)
-            )
-            goal = 3.0 * scale
-            yield Row(f"`idiomalign {name}`", partial(_command, name, paths, cached=True), max_seconds=goal)
-        else:
-            yield Row(f"`idiomalign {name}`", partial(_command, name, paths, cached=False))
+    runs, submissions = copies.values()
+    for name, paths in (("report", runs), ("leaderboard", submissions)):
+        yield Row(f"`idiomalign {name}`, first on this data", partial(_side, name, paths))
+        yield Row(f"`idiomalign {name}`", partial(_side, name, paths, cached=True), max_seconds=3.0 * scale)
+    yield Row("`idiomalign report --tables`", partial(_side, "report --tables tables", runs, cached=True))
+    yield Row("`idiomalign submit`", partial(_side, "submit --out submission", runs[:1]))
+    yield Row("`idiomalign verify`", partial(_side, "verify", submissions))

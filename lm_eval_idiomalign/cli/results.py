@@ -94,11 +94,12 @@ def submit(
     lotbench_triples: Triples = None,
 ) -> None:
     """Pack a complete run, made with --log_samples, for the leaderboard."""
+    from lm_eval_idiomalign.core.lines import one_line
     from lm_eval_idiomalign.results.submit.packing import submit
 
     sources = _sources(data, lotbench_data, lotbench_triples)
     packed = submit(results, out, sources, name=name, dataset_id=dataset_id)
-    print(f"Wrote {out}: {packed.model.name} on {', '.join(packed.tasks)}")
+    print(f"Wrote {out}: {one_line(packed.model.name)} on {', '.join(packed.tasks)}")
 
 
 def verify(

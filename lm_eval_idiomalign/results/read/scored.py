@@ -6,6 +6,8 @@ from functools import cached_property
 from itertools import combinations, compress
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from lm_eval_idiomalign.catalogue.task import Metrics, Place, Rows, Task
 from lm_eval_idiomalign.core.stats import Interval, Scores, mean_interval
 
@@ -111,7 +113,10 @@ class Standing(NamedTuple):
 
 
 def standings(runs: Sequence[Leaves], metric: str, *, by_items: bool = False) -> list[Standing]:
-    """Each run's rank and ties. The runs are on the same items."""
+    """Each run's rank and ties. The runs are on the same items, in the same order."""
+    columns: list[dict[str, Any]] = [
+        {name: np.array(leaf.values[metric], float) for name, leaf in run.items()} for run in runs
+    ]
     own = [interval(run, metric, by_items=by_items) for run in runs]
     ranks = [1] * len(runs)
     ties: list[dict[int, float | None]] = [{} for _ in runs]
@@ -122,7 +127,10 @@ def standings(runs: Sequence[Leaves], metric: str, *, by_items: bool = False) ->
         if not (
             first.margin and second.margin and abs(first.mean - second.mean) > first.margin + second.margin
         ):
-            gap = interval(differences(runs[a], runs[b], metric), metric, by_items=by_items)
+            gaps = [
+                Scores(columns[a][name] - columns[b][name], leaf.clusters) for name, leaf in runs[a].items()
+            ]
+            gap = mean_interval(gaps, by_items=by_items)
             if not (gap and gap.significant):
                 ties[a][b] = ties[b][a] = gap.p if gap else None
                 continue

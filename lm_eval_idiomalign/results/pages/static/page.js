@@ -2,6 +2,7 @@
 // Text from runs reaches the page through textContent alone.
 const PAGE = 20;
 const SHORT = 160;
+const BRIEF = 24; // A text this short is never broken inside a word.
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const searchable = (text) => text.normalize("NFKC").toLowerCase();
 const address = new URL(location);
@@ -67,6 +68,7 @@ function addRow(parent, names, texts) {
   texts.forEach((text, n) => {
     const cell = add(row, "td");
     cell.dataset.label = names[n];
+    cell.classList.toggle("brief", text.length <= BRIEF);
     add(cell, "bdi", text);
   });
   return row;
