@@ -4,7 +4,7 @@ Anchoring: SmolLM2-135M-Instruct (float32) answers 16 pairs in both conditions, 
 and each head's attention on the idiom and the gloss is summed. The baseline is `generate` with
 `output_attentions=True`, one prompt at a time. Replies must be equal and the values within 1e-3.
 
-The whole analysis, with its ablation, tables and figures, runs on 144 pairs with a random model of 512
+The whole analysis, with its ablation, tables and figures, runs on 64 pairs with a random model of 512
 heads and almost no weights, so that what grows with the number of items is not hidden by the model.
 
 Pairs come from IDIOMALIGN_DATA, or else from the demo set.
@@ -121,4 +121,4 @@ def rows(scale: int) -> Iterator[Row]:
         target=2,
         same=_same,
     )
-    yield Row("Attention analysis, whole, on a random model", ours=partial(_whole, 144 * scale))
+    yield Row("Attention analysis, whole, on a random model", ours=partial(_whole, 64 * scale))
