@@ -1,6 +1,6 @@
 """How the builder's commands grow. There is no baseline.
 
-The tables are made up: 500 meanings (times the scale), each with an idiom and a gloss in every language.
+The tables are made up: 300 meanings (times the scale), each with an idiom and a gloss in every language.
 The commands run in this process, and hashed words stand in for each embedder, whose own time would hide
 ours. The alignment row times a real one. The workbook accepts nine pairs in ten, and rejects the tenth.
 """
@@ -14,7 +14,7 @@ from tempfile import mkdtemp
 
 from benchmarks.measure import Row, scratch
 
-_MEANINGS = 500
+_MEANINGS = 300
 _LANGUAGES = ("it", "nl", "sv")
 
 Job = Callable[[], None]
