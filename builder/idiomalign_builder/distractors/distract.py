@@ -16,6 +16,7 @@ from idiomalign_builder.distractors.prompts import DistractorDraft
 from idiomalign_builder.distractors.real import Pool
 from idiomalign_builder.distractors.selection import passing_items, shuffled
 from idiomalign_builder.distractors.writer import Writer
+from idiomalign_builder.funnel import counts_text
 from idiomalign_builder.lexicon import Reject
 from idiomalign_builder.review import ITEM_REJECTS, write_lines
 from idiomalign_builder.vectors import gloss_embedder
@@ -73,7 +74,8 @@ def distract(
         drafted = [as_item(job.pair, job.draft) for job in jobs if job.draft]
         if not drafted and not accepted:
             raise IdiomAlignError(
-                f"No pair got three sound options, so {folder} is unchanged: {_counts(rejects)}"
+                f"No pair got three sound options, so {folder} is unchanged: "
+                f"{counts_text(_counts(rejects))}. Use a stronger model, or more tokens."
             )
         items = shuffled(
             [*(passing_items(drafted, options.seed) if options.select else drafted), *accepted], options.seed
