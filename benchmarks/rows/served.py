@@ -73,7 +73,7 @@ def _resumed(side: Callable[[], Job]) -> Job:
 
 def rows(scale: int) -> Iterator[Row]:
     if not (folder := scratch() / "served").exists():
-        leaves = defaultdict(list)
+        leaves: dict[str, list[dict[str, Any]]] = defaultdict(list)
         for item in plain.benchmark().mcq():
             leaves[item.direction] += plain.choice_docs([item])
         plain.write_tasks(folder, plain.CHOICE_TASKS[TASK], leaves)
