@@ -3,8 +3,10 @@
 import pytest
 import torch
 
+from lm_eval_idiomalign.harness.models.identity import identify
 from lm_eval_idiomalign.inference.support import MODEL_TYPES
 from tests.inference.shapes import assert_close, ours, scoring, stock, tiny_model, writing
+from tests.support.harness import evaluate
 
 WIDE = {"intermediate_size": 200}  # So that a weight spans whole pages, and parts of two more.
 
@@ -50,3 +52,13 @@ def test_an_adapter_loaded_by_name(dora, tmp_path):
     fast, plain = (back_end(str(tmp_path / "base"), **arguments) for back_end in (ours, stock))
     assert fast.prefiller is not None
     assert_close(fast.loglikelihood(scoring()), plain.loglikelihood(scoring()))
+
+
+def test_a_model_serves_a_second_evaluation_as_the_same_model(tmp_path):
+    tiny_model().save_pretrained(tmp_path)
+    lm = ours(str(tmp_path), device="cpu")
+    before = identify(lm)
+    first, second = (evaluate(lm, "gidiomalign_demo_match", limit=4) for _ in range(2))
+    assert identify(lm) == before
+    assert first["results"] == second["results"]
+    assert first["config"]["model_num_parameters"] == tiny_model().num_parameters()

@@ -80,6 +80,7 @@ def _weights(module: Any) -> str:
         sha.update(f"{name}{tuple(weight.shape)}{weight.dtype}".encode())
         if not weight.is_meta:
             local = weight.to_local() if hasattr(weight, "to_local") else weight
+            local = local.to_dense() if local.is_mkldnn else local  # As idiomalign-hf keeps them on a CPU.
             sample = local.detach().flatten()[:: max(1, local.numel() // _SAMPLED_WEIGHTS)]
             sha.update(sample.float().cpu().numpy().tobytes())
     return sha.hexdigest()
