@@ -192,7 +192,7 @@ def test_the_gloss_gain_has_its_paired_interval(world):
 
 def test_the_solved_by_round_curve(world):
     curve = block(build_report([world.runs["game"]])[0], "Solved by round").lines["org/player"]
-    assert curve == [0.25, 0.25, 0.5, 0.5, 0.5, *[0.75] * 10]
+    assert [(k, share.value) for k, share in curve] == list(enumerate([0, 25, 25, 50, 50, 50, *[75] * 10]))
 
 
 def test_the_script_leak_shows_on_the_release(release, tmp_path):
