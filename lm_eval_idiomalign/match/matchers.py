@@ -31,7 +31,17 @@ def _pieces(idiom: str, run: int) -> frozenset[str]:
 def overlap(sources: Sequence[str], options: Sequence[str], run: int) -> Floats:
     """The share that two idioms have in common (Dice) of their runs of characters and Chinese characters."""
     asked, offered = ([_pieces(text, run) for text in texts] for texts in (sources, options))
-    return np.array([[2 * len(a & b) / (len(a) + len(b)) for b in offered] for a in asked])
+    # Each piece is looked up in an index, which is faster than intersecting every two idioms.
+    holders: dict[str, list[int]] = {}
+    for column, pieces in enumerate(offered):
+        for piece in pieces:
+            holders.setdefault(piece, []).append(column)
+    shared = [[0] * len(offered) for _ in asked]
+    for row, pieces in zip(shared, asked, strict=True):
+        for piece in pieces & holders.keys():
+            for column in holders[piece]:
+                row[column] += 1
+    return 2 * np.array(shared) / np.add.outer([*map(len, asked)], [*map(len, offered)])
 
 
 def length(sources: Sequence[str], options: Sequence[str]) -> Floats:
