@@ -17,6 +17,8 @@ from lm_eval_idiomalign.data.rows import LETTERS
 
 _SLOT_TOKENS = 512
 _TOP_TOKENS = 100  # The server cannot score a given text, so the letters are read from the likeliest tokens.
+# It sends no likelihoods if it writes part of a character. The bias prevents that, and leaves them unchanged.
+_ONE_TOKEN = {"n_predict": 1, "n_probs": _TOP_TOKENS, "logit_bias": [[" A", 100]]}
 
 
 def _start(weights: Path, slots: int, options: str) -> str:
@@ -40,7 +42,7 @@ def served(
 ) -> Callable[[], Answers]:
     """The job: a greedy reply to each prompt, or with no `reply_tokens` the likelihood of each letter."""
     address = _start(weights, slots, options)
-    asked = {"n_predict": reply_tokens} if reply_tokens else {"n_predict": 1, "n_probs": _TOP_TOKENS}
+    asked = {"n_predict": reply_tokens} if reply_tokens else _ONE_TOKEN
 
     def ask(text: str) -> Answers:
         body: dict[str, Any] = {"prompt": prompts[text], "temperature": 0, "cache_prompt": True, **asked}
