@@ -10,7 +10,6 @@ import torch
 from lm_eval_idiomalign.embedding.onednn import use_onednn
 
 _LARGEST_KEPT_BLOCK = 31 * 2**20
-_USUAL_TOKENS = 512  # In a pass. oneDNN chooses its layout by it.
 
 
 def keep_freed_memory() -> None:
@@ -22,13 +21,16 @@ def keep_freed_memory() -> None:
     torch.empty(_LARGEST_KEPT_BLOCK, dtype=torch.uint8)
 
 
-def speed_up_linear_layers(model: Any) -> None:
-    """Run them through oneDNN, and convert each weight to its layout once instead of in every pass."""
+def speed_up_linear_layers(model: Any, pass_tokens: int) -> None:
+    """Run them through oneDNN, and convert each weight to its layout once instead of in every pass.
+
+    oneDNN chooses the layout by `pass_tokens`, the usual size of a pass.
+    """
     read_elsewhere = _read_elsewhere(model)
     for layer in use_onednn(model, bfloat16=True):
         weight = layer.weight.detach()
         if weight.data_ptr() not in read_elsewhere and weight.is_contiguous():
-            converted = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_TOKENS)
+            converted = torch.ops.mkldnn._reorder_linear_weight(weight, pass_tokens)
             layer.weight = torch.nn.Parameter(converted, requires_grad=False)
             _discard(weight)
 

@@ -63,7 +63,7 @@ class PrefixSharingLM(HFLM):
             return None
         # A model that the caller passed in may yet be trained, so it stays as it is.
         if isinstance(self.pretrained, str) and self.mixed_precision_dtype is None:
-            speed_up_linear_layers(self.model)
+            speed_up_linear_layers(self.model, prefiller.sizes.pass_tokens)
         keep_freed_memory()
         return prefiller
 
