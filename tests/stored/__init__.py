@@ -1,4 +1,4 @@
-"""What the released code wrote. A conftest.py gets the fixture with `from tests.stored import stored`."""
+"""What the released code wrote. README.md describes the folders. Copy what you want to change."""
 
 import shutil
 from pathlib import Path
@@ -6,9 +6,19 @@ from pathlib import Path
 import pytest
 
 
+def _unpacked(commit, factory):
+    folder = factory.mktemp("stored")
+    shutil.unpack_archive(Path(__file__).with_name(f"{commit}.tar.xz"), folder)
+    return folder
+
+
 @pytest.fixture(scope="session")
 def stored(tmp_path_factory):
-    """The unpacked folder, which README.md describes. Copy what you want to change."""
-    folder = tmp_path_factory.mktemp("stored")
-    shutil.unpack_archive(Path(__file__).with_name("78ada3a.tar.xz"), folder)
-    return folder
+    """The files of 0.1.0."""
+    return _unpacked("78ada3a", tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def stored_020(tmp_path_factory):
+    """The files of 0.2.0."""
+    return _unpacked("5225e44", tmp_path_factory)

@@ -1,1 +1,1 @@
-from tests.stored import stored  # noqa: F401
+from tests.stored import stored, stored_020  # noqa: F401

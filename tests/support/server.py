@@ -96,8 +96,8 @@ class Cut:
 class LoopbackServer(ThreadingHTTPServer):
     request_queue_size = 128
 
-    def __init__(self, handler: type[BaseHTTPRequestHandler]) -> None:
-        super().__init__(("127.0.0.1", 0), handler)
+    def __init__(self, handler: type[BaseHTTPRequestHandler], port: int = 0) -> None:
+        super().__init__(("127.0.0.1", port), handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -149,10 +149,12 @@ class _KeptAliveHandler(_ModelHandler):
 class ModelServer(LoopbackServer):
     """`reply(call)` gives text, None (null content), a Cut or a Raw. `calls` holds what was asked."""
 
-    def __init__(self, reply: Callable[[Call], Any], latency: float = 0.0, keep_alive: bool = False) -> None:
+    def __init__(
+        self, reply: Callable[[Call], Any], latency: float = 0.0, keep_alive: bool = False, port: int = 0
+    ) -> None:
         self.reply, self.latency = reply, latency
         self.calls: list[Call] = []
-        super().__init__(_KeptAliveHandler if keep_alive else _ModelHandler)
+        super().__init__(_KeptAliveHandler if keep_alive else _ModelHandler, port)
 
     def chat_args(self, model: str = "scripted", **more: Any) -> str:
         """`--model_args` for `local-chat-completions`."""
