@@ -14,12 +14,12 @@ from pathlib import Path
 from idiomalign_builder.convert import convert
 from idiomalign_builder.distractors.distract import DistractOptions, distract
 from idiomalign_builder.distractors.prompts import writing_prompt
-from idiomalign_builder.distractors.writer import Writer
-from lm_eval_idiomalign.core.questions import Question
+from idiomalign_builder.writer import Writer
+from lm_eval_idiomalign.core.replies import Question
+from lm_eval_idiomalign.core.rows import with_original_wording
 from lm_eval_idiomalign.core.settings import setting
 from lm_eval_idiomalign.data.benchmark import open_benchmark
 from lm_eval_idiomalign.embedding import Embedder
-from lm_eval_idiomalign.generation.pairs import with_original_wording
 from lm_eval_idiomalign.shortcuts.audit import audit
 from lm_eval_idiomalign.shortcuts.classifier import classifier_scores
 from lm_eval_idiomalign.shortcuts.tally import by_subgroup

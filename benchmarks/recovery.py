@@ -12,8 +12,8 @@ from pathlib import Path
 import msgspec
 import pyarrow.parquet as pq
 
+from idiomalign_builder.alignment.records import CANDIDATES
 from idiomalign_builder.build import build
-from idiomalign_builder.review import CANDIDATES
 from lm_eval_idiomalign.core.settings import setting
 from lm_eval_idiomalign.core.text import comparison_form, fix_mojibake
 from lm_eval_idiomalign.data.benchmark import open_benchmark

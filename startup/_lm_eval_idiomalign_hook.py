@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 _REGISTER_AFTER = {
     "lm_eval.tasks": "register_tasks",
     "lm_eval.models": "register_back_ends",
-    "lm_eval.evaluator": "keep_call_metadata",
+    "lm_eval.evaluator": "watch_functions",
+    "lm_eval._cli.run": "watch_command",
 }
 
 

@@ -19,6 +19,13 @@ for _name in [name for name in os.environ if name.startswith(_PREFIXES)]:
 os.environ["IDIOMALIGN_RELEASE_URL"] = "http://127.0.0.1:9"
 
 
+def pytest_collection_modifyitems(items):
+    """Real data, a model and the shared set of runs each take seconds to set up."""
+    for item in items:
+        if {"shared_data", "tiny_model", "world"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _session_cache(tmp_path_factory):
     os.environ["IDIOMALIGN_CACHE"] = str(tmp_path_factory.mktemp("cache"))

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import sem
 
-from lm_eval_idiomalign.core.stats import Scores, estimate
+from lm_eval_idiomalign.core.stats import Scores, mean_interval
 
 values = st.lists(st.floats(0, 1), min_size=2, max_size=30)
 
@@ -14,18 +14,18 @@ def apart(numbers, prefix=""):
 
 
 @given(values, values)
-def test_independent_leaves_give_the_textbook_error(first, second):
-    assert estimate([apart(first)]) == pytest.approx((np.mean(first), sem(first)), abs=1e-9)
+def test_independent_subtasks_give_the_textbook_error(first, second):
+    assert mean_interval([apart(first)])[:2] == pytest.approx((np.mean(first), sem(first)), abs=1e-9)
     macro = ((np.mean(first) + np.mean(second)) / 2, np.hypot(sem(first), sem(second)) / 2)
-    assert estimate([apart(first, "a"), apart(second, "b")]) == pytest.approx(macro, abs=1e-9)
-    assert estimate([apart(first, "a"), apart(second, "b")], by_items=True).mean == pytest.approx(
+    assert mean_interval([apart(first, "a"), apart(second, "b")])[:2] == pytest.approx(macro, abs=1e-9)
+    assert mean_interval([apart(first, "a"), apart(second, "b")], by_items=True).mean == pytest.approx(
         np.mean(first + second)
     )
 
 
 @given(values)
 def test_a_reverse_that_always_agrees_adds_no_certainty(numbers):
-    assert estimate([apart(numbers)] * 2) == pytest.approx(estimate([apart(numbers)]), abs=1e-9)
+    assert mean_interval([apart(numbers)] * 2) == pytest.approx(mean_interval([apart(numbers)]), abs=1e-9)
 
 
 def test_the_error_matches_the_spread_of_simulated_runs():
@@ -34,7 +34,7 @@ def test_the_error_matches_the_spread_of_simulated_runs():
     for _ in range(600):
         ease = random.random(60)
         runs.append(
-            estimate(
+            mean_interval(
                 [apart(ease + random.normal(0, 0.1, 60)), apart(ease[:20] + 1), apart(random.random(5), "x")]
             )
         )
@@ -44,6 +44,6 @@ def test_the_error_matches_the_spread_of_simulated_runs():
 
 
 def test_missing_values_are_left_out():
-    assert estimate([apart([None, 1.0, 0.0]), apart([None])]) == (0.5, 0.5)
-    assert estimate([apart([None])]) is None
-    assert estimate([apart([1.0])]) == (1.0, None)
+    assert mean_interval([apart([None, 1.0, 0.0]), apart([None])])[:2] == (0.5, 0.5)
+    assert mean_interval([apart([None])]) is None
+    assert mean_interval([apart([1.0])])[:2] == (1.0, None)

@@ -13,7 +13,7 @@ from typing import Any
 import requests
 
 from benchmarks.rows._plain_tasks import Answers
-from lm_eval_idiomalign.data.rows import LETTERS
+from lm_eval_idiomalign.core.authors_prompt import LETTERS
 
 _SLOT_TOKENS = 512
 _TOP_TOKENS = 100  # The server cannot score a given text, so the letters are read from the likeliest tokens.

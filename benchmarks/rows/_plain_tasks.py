@@ -1,4 +1,4 @@
-"""The tasks that a user would write without the plugin: a JSON Lines file and a YAML file for each leaf."""
+"""The tasks that a user would write without the plugin: a JSON Lines and a YAML file for each subtask."""
 
 import json
 import os
@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from lm_eval_idiomalign.core.authors_prompt import LETTERS
 from lm_eval_idiomalign.core.replies import CUT_MARK
+from lm_eval_idiomalign.core.rows import Item
 from lm_eval_idiomalign.data.benchmark import Benchmark, open_benchmark
-from lm_eval_idiomalign.data.rows import LETTERS, Item
 
 # Each reply or log-likelihood, by its context and its continuation.
 Answers = dict[tuple[str, str], Any]
@@ -50,9 +51,11 @@ def choice_docs(items: Iterable[Item]) -> list[dict[str, Any]]:
     return [{"prompt": item.prompt, "answer": item.answer, "target": LETTERS[item.answer]} for item in items]
 
 
-def write_tasks(folder: Path, config: Mapping[str, Any], leaves: Mapping[str, list[dict[str, Any]]]) -> None:
+def write_tasks(
+    folder: Path, config: Mapping[str, Any], subtasks: Mapping[str, list[dict[str, Any]]]
+) -> None:
     folder.mkdir()
-    for name, docs in leaves.items():
+    for name, docs in subtasks.items():
         data = folder / f"{name}.jsonl"
         data.write_text("".join(json.dumps(doc) + "\n" for doc in docs))
         source = {"data_files": {"test": str(data)}, "cache_dir": str(folder / "cache")}
@@ -65,7 +68,7 @@ def warm_cache(folder: Path) -> None:
     """The baseline is timed as on its second run, with its files already converted to Arrow."""
     import datasets
 
-    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # Or each leaf waits for the Hub's counter.
+    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # Or each subtask waits for the Hub's counter.
     for data in folder.glob("*.jsonl"):
         datasets.load_dataset("json", data_files={"test": str(data)}, cache_dir=str(folder / "cache"))
 

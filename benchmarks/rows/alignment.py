@@ -26,7 +26,7 @@ Kept = set[tuple[str, str, str, str]]
 
 def _lexicon(scale: int) -> list[Any]:
     from benchmarks.recovery import release_lexicon
-    from idiomalign_builder.lexicon import Idiom
+    from idiomalign_builder.sources.lexicon import Idiom
 
     rng = random.Random(0)
     real = [Idiom(row["lang"], row["idiom"], row["gloss"]) for row in release_lexicon()]
@@ -42,8 +42,8 @@ def _plain_script(scale: int, batch_size: int) -> Callable[[], Kept]:
     import numpy as np
     from sentence_transformers import SentenceTransformer, util
 
-    from idiomalign_builder.align import ENOUGH_SCORES, fixed_cutoff
-    from idiomalign_builder.vectors import gloss_embedder
+    from idiomalign_builder.alignment.align import ENOUGH_SCORES, fixed_cutoff
+    from idiomalign_builder.alignment.vectors import gloss_embedder
 
     fixed = fixed_cutoff(gloss_embedder(_MODEL))
     model = SentenceTransformer(_MODEL)
@@ -72,8 +72,8 @@ def _plain_script(scale: int, batch_size: int) -> Callable[[], Kept]:
 
 
 def _ours(scale: int, adding: bool) -> Callable[[], Kept]:
-    from idiomalign_builder.align import align_all
-    from idiomalign_builder.vectors import gloss_embedder, gloss_vectors
+    from idiomalign_builder.alignment.align import align_all
+    from idiomalign_builder.alignment.vectors import gloss_embedder, gloss_vectors
 
     embedder, idioms = gloss_embedder(_MODEL), _lexicon(scale)
     if adding:

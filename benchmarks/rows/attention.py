@@ -23,9 +23,9 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def _pairs(count: int) -> list[Any]:
+    from lm_eval_idiomalign.core.rows import with_original_wording
     from lm_eval_idiomalign.core.settings import setting
     from lm_eval_idiomalign.data.benchmark import open_benchmark
-    from lm_eval_idiomalign.generation.pairs import with_original_wording
 
     pairs = open_benchmark(setting("idiomalign_data") or "demo").pairs()
     return [with_original_wording(pair) for pair in random.Random(0).sample(pairs, count)]
@@ -88,8 +88,8 @@ def _whole(count: int) -> Callable[[], int]:
     from lm_eval_idiomalign.attention.analysis import analyse
     from lm_eval_idiomalign.attention.model import Subject
     from lm_eval_idiomalign.attention.summary import Settings
-    from lm_eval_idiomalign.catalogue.meaning import open_scorer
     from lm_eval_idiomalign.data.benchmark import open_benchmark
+    from lm_eval_idiomalign.generation.scorer_parts import open_scorer
 
     tokenizer = AutoTokenizer.from_pretrained(MODEL)
     torch.manual_seed(0)

@@ -45,7 +45,7 @@ def _write_tables(folder: Path, meanings: int) -> None:
 def _idiomalign(folder: Path, command: str) -> Job:
     from sklearn.feature_extraction.text import HashingVectorizer
 
-    from idiomalign_builder import build, vectors  # noqa: F401 (imports are not timed)
+    from idiomalign_builder.alignment import vectors
     from idiomalign_builder.sets import making
     from lm_eval_idiomalign.cli.main import app
     from lm_eval_idiomalign.embedding import Embedder

@@ -58,25 +58,26 @@ SETUPS = (
 
 
 def _write_baseline(folder: Path, task: str, limit: int) -> None:
-    from lm_eval_idiomalign.generation.pairs import fair_order, with_original_wording
+    from lm_eval_idiomalign.core.rows import with_original_wording
     from lm_eval_idiomalign.generation.prompts import CONDITIONS, build_prompt
-    from lm_eval_idiomalign.match.prompts import cloze_prompt
+    from lm_eval_idiomalign.match.task import ClozePrompt
+    from lm_eval_idiomalign.tasks.sampling import fair_order
 
     if task in plain.CHOICE_TASKS:
         items = plain.benchmark().directions("mcq")
-        leaves = {name: plain.choice_docs(items[name][:limit]) for name in DIRECTIONS}
+        subtasks = {name: plain.choice_docs(items[name][:limit]) for name in DIRECTIONS}
     elif task == CLOZE:
         items = plain.benchmark().directions("match")
-        leaves = {
+        subtasks = {
             name: [
-                {"prompt": cloze_prompt(item), "options": item.options, "answer": item.answer}
+                {"prompt": ClozePrompt().texts(item)[0], "options": item.options, "answer": item.answer}
                 for item in items[name][:limit]
             ]
             for name in DIRECTIONS
         }
     else:
         pairs = plain.benchmark().directions("pairs")
-        leaves = {
+        subtasks = {
             f"{condition}_{name}": [
                 {
                     "prompt": build_prompt(with_original_wording(pair), condition).text,
@@ -88,7 +89,7 @@ def _write_baseline(folder: Path, task: str, limit: int) -> None:
             for condition in CONDITIONS
         }
     plain.write_tasks(
-        folder, {**plain.CHOICE_TASKS, CLOZE: plain.CLOZE, WRITTEN: plain.WRITTEN}[task], leaves
+        folder, {**plain.CHOICE_TASKS, CLOZE: plain.CLOZE, WRITTEN: plain.WRITTEN}[task], subtasks
     )
 
 
@@ -103,16 +104,16 @@ class Job(NamedTuple):
 
     def ours(self) -> Callable[[], plain.Answers]:
         from lm_eval_idiomalign.embedding import DEFAULT_MODEL, SIM_MODEL, load_embedder
-        from lm_eval_idiomalign.generation.language import off_target
+        from lm_eval_idiomalign.readers.idiom.language import off_target
 
         if self.task == WRITTEN:
             for name in (DEFAULT_MODEL, SIM_MODEL):
                 load_embedder(name).embed(["Loading a model is not timed."])
             off_target("Nor is loading the language identifier.", "es", "en")
-        leaves = [f"{self.task}_{name}" for name in DIRECTIONS]
+        subtasks = [f"{self.task}_{name}" for name in DIRECTIONS]
         # Multiple choice is also compared by memory, so both sides write as many replies at once.
         batch_size = self.setup.batch_sizes[CHOICE] if self.task == CHOICE else AUTO_BATCH_SIZE
-        return self._evaluation("idiomalign-hf", batch_size, TASK_FOLDER, leaves)
+        return self._evaluation("idiomalign-hf", batch_size, TASK_FOLDER, subtasks)
 
     def hf(self, batch_size: int) -> Callable[[], plain.Answers]:
         plain.warm_cache(self.folder)

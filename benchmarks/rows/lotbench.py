@@ -22,9 +22,9 @@ from typing import Any
 from benchmarks.measure import Row, scratch
 from benchmarks.rows import _instant_server, _plain_tasks
 from idiomalign_tasks import TASK_FOLDER
-from lm_eval_idiomalign.core.judges import Decider
-from lm_eval_idiomalign.core.questions import Question
+from lm_eval_idiomalign.core.replies import Question
 from lm_eval_idiomalign.core.text import comparison_form
+from lm_eval_idiomalign.judge.decider import Decider
 from lm_eval_idiomalign.lotbench.game import Match, play, referee
 from lm_eval_idiomalign.lotbench.items import About, ItemSet, LotItem, WrittenBy, write_items
 from lm_eval_idiomalign.lotbench.prompts import player_prompt

@@ -24,7 +24,7 @@ TABLES, TABLE_ITEMS = ("csv", "xlsx"), 50
 def _write_inputs(folder: Path, scale: int) -> None:
     from msgspec.structs import replace
 
-    from idiomalign_builder.writing import write_repo
+    from idiomalign_builder.repo.writing import write_repo
     from lm_eval_idiomalign.core.settings import setting
     from lm_eval_idiomalign.data.benchmark import open_benchmark
     from lm_eval_idiomalign.data.repo import Manifest
@@ -119,8 +119,8 @@ def _replay(folder: Path) -> Callable[[], Any]:
         )
         samples = results.pop("samples")
         tracker.save_results_aggregated(results, samples)
-        for leaf, own in samples.items():
-            tracker.save_results_samples(leaf, own)
+        for subtask, own in samples.items():
+            tracker.save_results_samples(subtask, own)
         return _accuracy(Path(out))
 
     return run

@@ -96,18 +96,17 @@ def _turns(count: int) -> list[list[dict[str, str]]]:
 
 
 def _ours(server: _Limited, count: int) -> Callable[[], list[str]]:
-    import openai  # noqa: F401  Imports are set-up on both sides.
+    from lm_eval_idiomalign.harness.back_ends import adapter
+    from lm_eval_idiomalign.models.back_end import BackEnd
+    from lm_eval_idiomalign.models.decoding import STOCK_SEED, Query
 
-    from lm_eval_idiomalign.asking.chat import ChatRequest
-    from lm_eval_idiomalign.harness.models.servers import chat_client
-
-    client = chat_client(_back_end(server, {}))
-    requests = [ChatRequest(turns, {"max_gen_toks": 256}) for turns in _turns(count)]
+    lm = _back_end(server, {})
+    call = adapter.connect(BackEnd(lm), {}, "", STOCK_SEED)
+    queries = [Query(lm.apply_chat_template(turns), {"max_gen_toks": 256}) for turns in _turns(count)]
 
     def job() -> list[str]:
         texts: list[str] = []
-        assert client
-        client.ask(requests, lambda _, reply: texts.append(reply.text))
+        call.write(queries, lambda _, reply: texts.append(reply.text))
         return texts
 
     return job

@@ -21,8 +21,8 @@ def _write_inputs(folder: Path) -> None:
     from lm_eval import simple_evaluate
     from lm_eval.loggers import EvaluationTracker
 
-    from lm_eval_idiomalign.catalogue.sources import Sources
-    from lm_eval_idiomalign.results.submit.packing import submit
+    from lm_eval_idiomalign.results.submit import submit
+    from lm_eval_idiomalign.tasks.sources import Sources
 
     tracker = EvaluationTracker(output_path=str(folder / "run"))
     results = simple_evaluate("dummy", tasks=["gidiomalign_mcq_ll"], evaluation_tracker=tracker)

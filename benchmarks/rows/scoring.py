@@ -35,16 +35,16 @@ def _benchmark() -> "Benchmark":
     return open_benchmark(os.environ.get("IDIOMALIGN_DATA") or "demo")
 
 
-def _leaves(scale: int) -> list[list["Attempt"]]:
-    from lm_eval_idiomalign.data.rows import by_direction
-    from lm_eval_idiomalign.generation.language import off_target
+def _subtasks(scale: int) -> list[list["Attempt"]]:
+    from lm_eval_idiomalign.core.rows import by_direction
     from lm_eval_idiomalign.generation.measuring import Attempt
+    from lm_eval_idiomalign.readers.idiom.language import off_target
 
     benchmark = _benchmark()
     pairs = {pair.id: pair for pair in benchmark.pairs()}
     items = [item for item in benchmark.mcq() if item.id in pairs]
     rng = random.Random(scale)
-    leaves = []
+    subtasks = []
     shuffled = [item for own in by_direction(rng.sample(items, len(items))).values() for item in own]
     for chosen in by_direction(shuffled[: _ITEMS * scale]).values():
         attempts = []
@@ -54,28 +54,28 @@ def _leaves(scale: int) -> list[list["Attempt"]]:
             first, second = (rng.choice(_WRAPPERS).format(text) for text in rng.choices(texts, weights, k=2))
             second = first if rng.random() < 0.1 else second
             attempts += [Attempt(pairs[item.id], "nogloss", first), Attempt(pairs[item.id], "gloss", second)]
-        leaves.append(attempts)
+        subtasks.append(attempts)
     off_target("loads the language model", "es", "en")
-    return leaves
+    return subtasks
 
 
 def _ours(scale: int) -> Callable[[], Scores]:
-    from lm_eval_idiomalign.catalogue.meaning import open_scorer
     from lm_eval_idiomalign.generation.metrics import score_attempt
+    from lm_eval_idiomalign.generation.scorer_parts import open_scorer
 
-    leaves, measurer = _leaves(scale), open_scorer(_benchmark(), "pairs", {}).measurer
+    subtasks, measurer = _subtasks(scale), open_scorer(_benchmark(), "pairs", {}).measurer
     return lambda: [
-        scores for attempts in leaves for scores in map(score_attempt, attempts, measurer.measure(attempts))
+        scores for attempts in subtasks for scores in map(score_attempt, attempts, measurer.measure(attempts))
     ]
 
 
 def _per_item(scale: int) -> Callable[[], Scores]:
     from sentence_transformers import SentenceTransformer
 
-    from lm_eval_idiomalign.catalogue.meaning import open_lexicon
     from lm_eval_idiomalign.embedding import PINNED, Embedder
     from lm_eval_idiomalign.generation.measuring import Measurer
     from lm_eval_idiomalign.generation.metrics import score_attempt
+    from lm_eval_idiomalign.generation.scorer_parts import open_lexicon
 
     class Plain(Embedder):
         def __init__(self, name: str, revision: str) -> None:
@@ -86,9 +86,9 @@ def _per_item(scale: int) -> Callable[[], Scores]:
             distinct = list(dict.fromkeys(texts))
             return dict(zip(distinct, self.embed(distinct), strict=True))
 
-    leaves = _leaves(scale)
+    subtasks = _subtasks(scale)
     measurer = Measurer(open_lexicon(_benchmark()), *(Plain(*each) for each in PINNED.items()))
-    return lambda: [score_attempt(one, *measurer.measure([one])) for attempts in leaves for one in attempts]
+    return lambda: [score_attempt(one, *measurer.measure([one])) for attempts in subtasks for one in attempts]
 
 
 def _same(baseline: Any, ours: Any) -> bool:

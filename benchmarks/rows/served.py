@@ -61,7 +61,7 @@ def _resumed(side: Callable[[], Job]) -> Job:
     job = side()
 
     def unfinished() -> None:
-        with patch("lm_eval_idiomalign.asking.store.ReplyStore.finish"):
+        with patch("lm_eval_idiomalign.models.store.ReplyStore.finish"):
             job()
 
     first = multiprocessing.get_context("fork").Process(target=unfinished)
@@ -73,10 +73,10 @@ def _resumed(side: Callable[[], Job]) -> Job:
 
 def rows(scale: int) -> Iterator[Row]:
     if not (folder := scratch() / "served").exists():
-        leaves: dict[str, list[dict[str, Any]]] = defaultdict(list)
+        subtasks: dict[str, list[dict[str, Any]]] = defaultdict(list)
         for item in plain.benchmark().mcq():
-            leaves[item.direction] += plain.choice_docs([item])
-        plain.write_tasks(folder, plain.CHOICE_TASKS[TASK], leaves)
+            subtasks[item.direction] += plain.choice_docs([item])
+        plain.write_tasks(folder, plain.CHOICE_TASKS[TASK], subtasks)
         datasets.disable_progress_bars()
         plain.warm_cache(folder)
     ours = partial(_ours, scale)

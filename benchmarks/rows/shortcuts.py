@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from benchmarks.measure import Row
 from benchmarks.rows._plain_tasks import benchmark
-from lm_eval_idiomalign.data.rows import OPTION_TYPES, Item, row_ids
+from lm_eval_idiomalign.core.rows import OPTION_TYPES, Item, row_ids
 
 _DIRECTIONS = [(source, target) for source in ("de", "fi", "pl") for target in ("en", "es")]
 

@@ -16,8 +16,8 @@ from typing import Any
 from benchmarks.measure import Row, scratch
 from benchmarks.rows import _plain_tasks as plain
 from idiomalign_tasks import TASK_FOLDER
-from lm_eval_idiomalign.data.rows import LETTERS
-from lm_eval_idiomalign.match.prompts import cloze_prompt, letter_prompt
+from lm_eval_idiomalign.core.authors_prompt import LETTERS
+from lm_eval_idiomalign.tasks.registry import task_named
 
 LETTER, CLOZE = "gidiomalign_match", "gidiomalign_match_cloze"
 _ITEMS = 8
@@ -26,15 +26,17 @@ _LANGUAGES = "en+es+pl"
 
 
 def _write_baseline(folder: Path, task: str) -> None:
-    prompt = cloze_prompt if task == CLOZE else letter_prompt
-    leaves = {
+    texts = task_named(task).prompt.texts
+    subtasks = {
         name: [
-            {"prompt": prompt(i), "options": i.options, "answer": i.answer, "target": LETTERS[i.answer]}
+            {"prompt": texts(i)[0], "options": i.options, "answer": i.answer, "target": LETTERS[i.answer]}
             for i in items
         ]
         for name, items in plain.benchmark().directions("match").items()
     }
-    plain.write_tasks(folder, plain.CLOZE if task == CLOZE else plain.CHOICE_TASKS["gidiomalign_mcq"], leaves)
+    plain.write_tasks(
+        folder, plain.CLOZE if task == CLOZE else plain.CHOICE_TASKS["gidiomalign_mcq"], subtasks
+    )
 
 
 def _dummy(folder: Path, task: str, **options: Any) -> Callable[[], plain.Answers]:

@@ -84,7 +84,7 @@ def _plain_script(path: str) -> Callable[[], list[tuple[str, str]]]:
 
 
 def _ours(path: str) -> Callable[[], list[tuple[str, str]]]:
-    from idiomalign_builder.sources import read_sources
+    from idiomalign_builder.sources.entries import read_sources
 
     return lambda: [(entry.lang, entry.idiom) for entry in read_sources([path]).from_dumps]
 

@@ -10,19 +10,19 @@ from typing import NamedTuple
 
 import msgspec
 
+from idiomalign_builder.alignment.funnel import counts_text
+from idiomalign_builder.alignment.records import write_lexicon, write_rejects
+from idiomalign_builder.alignment.vectors import TABLE_EMBEDDER, gloss_embedder
 from idiomalign_builder.convert import open_extended
-from idiomalign_builder.dataset import Dataset, write_dataset
-from idiomalign_builder.decisions import PairDecision, about_pairs, read_decisions, reviewed
-from idiomalign_builder.distractors.writer import Writer
-from idiomalign_builder.funnel import counts_text
-from idiomalign_builder.lexicon import Idiom, Reject, idiom_key, single_senses
-from idiomalign_builder.licences import dataset_licence, hub_licence
 from idiomalign_builder.pairing import open_language_pairs, pair_up
-from idiomalign_builder.review import write_rejects
+from idiomalign_builder.repo.dataset import Dataset, write_dataset
+from idiomalign_builder.repo.licences import dataset_licence, hub_licence
+from idiomalign_builder.repo.writing import KIND, WRITTEN_BY
 from idiomalign_builder.revising import revised
-from idiomalign_builder.sources import Lexicons, check_sources, read_sources
-from idiomalign_builder.vectors import TABLE_EMBEDDER, gloss_embedder
-from idiomalign_builder.writing import KIND, WRITTEN_BY
+from idiomalign_builder.sources.decisions import PairDecision, about_pairs, read_decisions, reviewed
+from idiomalign_builder.sources.entries import Lexicons, check_sources, read_sources
+from idiomalign_builder.sources.lexicon import Idiom, Reject, idiom_key, single_senses
+from idiomalign_builder.writer import Writer
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.languages import CORE, EXTRA, language_name, typed_language_code
 from lm_eval_idiomalign.data.repo import Build, Manifest, Source, read_manifest
@@ -194,3 +194,14 @@ def _credited(sources: Sequence[Source], new: _Additions, licence: str | None, c
         else source
         for source in sources
     ]
+
+
+def write_word_list(sources: Sequence[str], out: Path) -> Counter[str]:
+    """Write the single-sense idioms of `sources`, unaligned. Returns how many, and the rejects by reason."""
+    if out.suffix != ".jsonl" or out.exists():
+        raise IdiomAlignError(f"--out must name a new .jsonl file, and {out} is none.")
+    check_sources(sources)
+    found = read_sources(sources)
+    idioms, rejects = single_senses([*found.from_dumps, *found.from_tables])
+    write_lexicon(out, idioms)
+    return Counter(written=len(idioms)) + Counter(reject.reason for reject in (*rejects, *found.rejects))

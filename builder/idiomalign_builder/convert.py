@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from idiomalign_builder.dataset import Dataset, read_dataset, read_release, write_dataset
-from idiomalign_builder.decisions import read_decisions, reviewed
+from idiomalign_builder.alignment.vectors import gloss_embedder
+from idiomalign_builder.repo.dataset import Dataset, read_dataset, read_release, write_dataset
+from idiomalign_builder.repo.writing import KIND
 from idiomalign_builder.revising import revised
-from idiomalign_builder.vectors import gloss_embedder
-from idiomalign_builder.writing import KIND
+from idiomalign_builder.sources.decisions import read_decisions, reviewed
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.settings import setting
 from lm_eval_idiomalign.data.release import FOLDERS, is_release

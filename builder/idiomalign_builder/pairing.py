@@ -6,16 +6,16 @@ from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
 
-from idiomalign_builder.align import MutualScores, align_all
-from idiomalign_builder.checking import check_pairs
-from idiomalign_builder.dataset import Dataset
-from idiomalign_builder.decisions import pair_key, seats
-from idiomalign_builder.distractors.writer import Writer
-from idiomalign_builder.lexicon import Idiom
-from idiomalign_builder.plots import PLOTS, plot_scores
-from idiomalign_builder.review import PairCheck, recording_candidates
+from idiomalign_builder.alignment.align import MutualScores, align_all
+from idiomalign_builder.alignment.checking import check_pairs
+from idiomalign_builder.alignment.plots import PLOTS, plot_scores
+from idiomalign_builder.alignment.records import PairCheck, recording_candidates
+from idiomalign_builder.repo.dataset import Dataset
+from idiomalign_builder.sources.decisions import pair_key, seats
+from idiomalign_builder.sources.lexicon import Idiom
+from idiomalign_builder.writer import Writer
+from lm_eval_idiomalign.core.rows import Pair
 from lm_eval_idiomalign.data.repo import Alignment
-from lm_eval_idiomalign.data.rows import Pair
 from lm_eval_idiomalign.embedding import Embedder
 
 

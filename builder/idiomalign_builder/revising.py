@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import msgspec
 
-from idiomalign_builder.dataset import Dataset
-from idiomalign_builder.decisions import (
+from idiomalign_builder.repo.dataset import Dataset
+from idiomalign_builder.sets.making import make_sets, set_embedders
+from idiomalign_builder.sources.decisions import (
     Decision,
     ItemDecision,
     PairDecision,
@@ -20,15 +21,20 @@ from idiomalign_builder.decisions import (
     pair_key,
     seats,
 )
-from idiomalign_builder.lexicon import Idiom, IdiomKey, idiom_key
-from idiomalign_builder.sets.making import make_sets, set_embedders
+from idiomalign_builder.sources.lexicon import Idiom, IdiomKey, idiom_key
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.data.rows import Item, MatchItem, Pair, both_directions, with_confirmed
+from lm_eval_idiomalign.core.rows import (
+    Item,
+    MatchItem,
+    Pair,
+    both_directions,
+    with_confirmed,
+    with_original_wording,
+)
 from lm_eval_idiomalign.data.sets import arrangement_of, match_items
 from lm_eval_idiomalign.embedding import Embedder
-from lm_eval_idiomalign.generation.pairs import with_original_wording
-from lm_eval_idiomalign.mcq.layouts import arranged
 from lm_eval_idiomalign.shortcuts.clean import clean_items
+from lm_eval_idiomalign.shortcuts.layouts import arranged
 
 _log = logging.getLogger(__name__)
 

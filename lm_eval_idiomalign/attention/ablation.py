@@ -15,8 +15,8 @@ from lm_eval_idiomalign.attention.batches import batches, columns, over_keys, pr
 from lm_eval_idiomalign.attention.model import Subject
 from lm_eval_idiomalign.attention.spans import Encoded, encode
 from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.rows import Pair
 from lm_eval_idiomalign.core.text import digest
-from lm_eval_idiomalign.data.rows import Pair
 
 Heads = NDArray[np.bool_]
 INTACT, TOP, ALL = range(3)

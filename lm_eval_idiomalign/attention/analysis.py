@@ -21,15 +21,15 @@ from lm_eval_idiomalign.attention.summary import (
     Summary,
     findings,
 )
-from lm_eval_idiomalign.catalogue.meaning import MeaningScorer
-from lm_eval_idiomalign.catalogue.table import TASKS
 from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.rows import Pair, rows_digest
 from lm_eval_idiomalign.core.signature import Signature
-from lm_eval_idiomalign.data.rows import Pair, rows_digest
 from lm_eval_idiomalign.generation.measuring import Attempt
 from lm_eval_idiomalign.generation.metrics import contrast, score_attempt
-from lm_eval_idiomalign.generation.pairs import gloss_leaks
 from lm_eval_idiomalign.generation.prompts import CONDITIONS
+from lm_eval_idiomalign.generation.scorer_parts import MeaningScorer
+from lm_eval_idiomalign.generation.task import IdiomPrompt, IdiomScorer
+from lm_eval_idiomalign.shortcuts.flaws import gloss_leaks
 
 _BATCHES_AT_ONCE = 4
 
@@ -68,8 +68,8 @@ def analyse(
             **data,
             "sample": rows_digest(pairs),
             **subject.signature(),
-            **TASKS["gidiomalign_gen"].asking({}),
-            **TASKS["gidiomalign_gen"].scoring(scorer.signature),
+            **IdiomPrompt().signed,
+            **IdiomScorer(named=scorer.signature).signed,
         },
         settings=settings,
         means={

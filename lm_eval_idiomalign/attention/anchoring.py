@@ -12,9 +12,9 @@ from lm_eval_idiomalign.attention.model import Subject
 from lm_eval_idiomalign.attention.spans import Encoded, answer_tokens, decode, encode
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.replies import CUT_MARK
-from lm_eval_idiomalign.data.rows import Pair
+from lm_eval_idiomalign.core.rows import Pair
 from lm_eval_idiomalign.generation.prompts import Condition
-from lm_eval_idiomalign.generation.reading import read_idiom
+from lm_eval_idiomalign.readers.idiom.reading import read_idiom
 
 Masses = NDArray[np.float32]
 

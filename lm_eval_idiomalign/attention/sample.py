@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 from lm_eval_idiomalign.attention.summary import Settings
 from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.rows import Pair, by_direction, with_original_wording
 from lm_eval_idiomalign.core.text import digest
-from lm_eval_idiomalign.data.rows import Pair, by_direction
-from lm_eval_idiomalign.generation.pairs import with_original_wording
 
 _LEAST = {"limit": 0, "seed": 0, "controls": 0, "max_new_tokens": 1, "batch_size": 1}
 

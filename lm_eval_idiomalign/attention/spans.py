@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.replies import spoken
-from lm_eval_idiomalign.data.rows import Pair
+from lm_eval_idiomalign.core.rows import Pair
 from lm_eval_idiomalign.generation.prompts import Condition, Span, build_prompt
 
 

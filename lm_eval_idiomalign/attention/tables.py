@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from lm_eval_idiomalign.attention.anchoring import Anchored
 from lm_eval_idiomalign.attention.model import Subject
 from lm_eval_idiomalign.attention.summary import FORMAT_VERSION
-from lm_eval_idiomalign.data.rows import Pair
+from lm_eval_idiomalign.core.rows import Pair
 from lm_eval_idiomalign.generation.prompts import Condition
 
 Columns = Mapping[str, Any]

@@ -41,11 +41,11 @@ def attention(
     """Measure which attention heads read the idiom and its gloss, and what blocking them costs."""
     from lm_eval_idiomalign.attention.sample import check_settings, sample
     from lm_eval_idiomalign.attention.summary import Settings
-    from lm_eval_idiomalign.catalogue.meaning import open_scorer
     from lm_eval_idiomalign.core.errors import require
     from lm_eval_idiomalign.core.settings import setting
     from lm_eval_idiomalign.data.benchmark import open_benchmark
     from lm_eval_idiomalign.files.folders import output_folder
+    from lm_eval_idiomalign.generation.scorer_parts import open_scorer
 
     for module in ("torch", "transformers", "accelerate"):
         require(module, "hf", "The attention analysis")

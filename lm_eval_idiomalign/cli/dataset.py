@@ -67,9 +67,9 @@ def build(
     gen_kwargs: _GenKwargs = "",
 ) -> None:
     """Align the idioms of lexicons by their glosses, and write a dataset repo."""
+    from idiomalign_builder.alignment.funnel import funnel_lines, summary_lines
     from idiomalign_builder.build import build
-    from idiomalign_builder.distractors.writer import open_writer
-    from idiomalign_builder.funnel import funnel_lines, summary_lines
+    from idiomalign_builder.writer import open_writer
 
     if (model_args or gen_kwargs) and not check_model:
         raise typer.BadParameter("--model_args and --gen_kwargs are for the model of --check-model.")
@@ -109,7 +109,7 @@ def apply_review(
     embedder: _Embedder = None,
 ) -> None:
     """Record a workbook's decisions in the dataset, and rebuild what depends on them."""
-    from idiomalign_builder.funnel import summary_lines
+    from idiomalign_builder.alignment.funnel import summary_lines
     from idiomalign_builder.workbook.apply import apply_review
 
     applied = apply_review(folder, workbook, credit, embedder)
@@ -124,8 +124,8 @@ def lexicon(
     out: Annotated[Path, typer.Option("--out", help="A new .jsonl file.")],
 ) -> None:
     """List the single-sense idioms of lexicons with their glosses, without aligning them."""
-    from idiomalign_builder.funnel import counts_text
-    from idiomalign_builder.sources import write_word_list
+    from idiomalign_builder.alignment.funnel import counts_text
+    from idiomalign_builder.build import write_word_list
 
     print(f"{out}: {counts_text(write_word_list(sources, out))}")
 
@@ -136,7 +136,7 @@ def explain(
     ranks: Annotated[int, typer.Option(min=1, max=10, help="Candidates to show in each language.")] = 3,
 ) -> None:
     """Show an idiom's candidates in a build, and why each was kept or not."""
-    from idiomalign_builder.explain import explain
+    from idiomalign_builder.alignment.explain import explain
 
     print(*explain(folder, idiom, ranks), sep="\n")
 
@@ -151,8 +151,8 @@ def convert(
     ] = None,
 ) -> None:
     """Write the authors' release as a dataset repo."""
+    from idiomalign_builder.alignment.funnel import summary_lines
     from idiomalign_builder.convert import convert
-    from idiomalign_builder.funnel import summary_lines
 
     print(*summary_lines(convert(release, out)), sep="\n")
     print(f"Wrote {out}. The release has no licence: keep this copy private.")
@@ -184,7 +184,7 @@ def distract(
 ) -> None:
     """Add multiple-choice items with model-written wrong options. Run it again to resume."""
     from idiomalign_builder.distractors.distract import DistractOptions, distract
-    from idiomalign_builder.distractors.writer import open_writer
+    from idiomalign_builder.writer import open_writer
 
     options = DistractOptions(real_idioms, _listed(direction), limit, seed, review, select, replace)
     manifest = distract(folder, open_writer(model, model_args, gen_kwargs), embedder, options)
@@ -209,8 +209,8 @@ def publish(
     ] = False,
 ) -> None:
     """Upload a dataset repo to the Hub in one commit, and then its eval.yaml."""
-    from idiomalign_builder import publish as hub
-    from idiomalign_builder.hub_benchmark import EVAL_FILE, STILL_TO_REQUEST
+    from idiomalign_builder.repo import publish as hub
+    from idiomalign_builder.repo.hub_benchmark import EVAL_FILE, STILL_TO_REQUEST
 
     upload = hub.plan_upload(folder, repo_id, public, allow_unlicensed)
     what = f"{len(upload.files)} files to the {'public' if public else 'private'} dataset {repo_id}"

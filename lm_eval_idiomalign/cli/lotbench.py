@@ -31,21 +31,22 @@ def play(
     import msgspec
 
     from lm_eval_idiomalign.core.settings import setting
-    from lm_eval_idiomalign.harness.models.judge import read_judge
-    from lm_eval_idiomalign.harness.models.referee import open_referee_for_a_person
+    from lm_eval_idiomalign.harness.back_ends import adapter
     from lm_eval_idiomalign.lotbench.game import Match
     from lm_eval_idiomalign.lotbench.items import open_items
-    from lm_eval_idiomalign.lotbench.page import Page
-    from lm_eval_idiomalign.lotbench.progress import PlayFolder, claimed
+    from lm_eval_idiomalign.lotbench.judge import ROLE
+    from lm_eval_idiomalign.lotbench.play.judge import open_judge_for_a_person
+    from lm_eval_idiomalign.lotbench.play.page import Page
+    from lm_eval_idiomalign.lotbench.play.progress import PlayFolder, claimed
+    from lm_eval_idiomalign.lotbench.play.sitting import Sitting
     from lm_eval_idiomalign.lotbench.rules import read_rules
-    from lm_eval_idiomalign.lotbench.sitting import Sitting
 
     given = {"lotbench_data": data, "lotbench_judge": judge, "lotbench_judge_args": judge_args}
-    spec, items = read_judge(given), open_items(setting("lotbench_data", given))
+    spec, items = ROLE.read(given), open_items(setting("lotbench_data", given))
     # A person cannot forget an answer, so there are no repeats.
     rules = msgspec.structs.replace(read_rules(), repeats=1)
     with claimed(out):
-        decider, signed = open_referee_for_a_person(spec, str(out.resolve()))
+        decider, signed = open_judge_for_a_person(spec, str(out.resolve()), adapter)
         folder = PlayFolder(
             out, Match(items, rules, decider, items.has_pictures and not text, signed), player
         )

@@ -47,8 +47,8 @@ def build(
     """Make an item set from people's responses. Run it again to resume."""
     from functools import partial
 
-    from idiomalign_builder.distractors.writer import open_writer
     from idiomalign_builder.lotbench.build import DROPPED, ItemOptions, build_items
+    from idiomalign_builder.writer import open_writer
 
     columns = dict(map(_mapping, column or []))
     options = ItemOptions(kind.value, pictures, columns, lang, min_rating, limit, text, name, credit, licence)

@@ -10,10 +10,10 @@ import typer
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 
-TaskNames = Annotated[list[str], typer.Option(help="Groups or leaves, with commas between them.")]
+TaskNames = Annotated[list[str], typer.Option(help="Groups or subtasks, with commas between them.")]
 Metadata = Annotated[str | None, typer.Option(help="Settings, as key=value,... or as JSON.")]
 Dataset = Annotated[str | None, typer.Option(help="The dataset. Default: IDIOMALIGN_DATA, or the release.")]
-Limit = Annotated[int | None, typer.Option(min=1, help="Only the first items of each leaf.")]
+Limit = Annotated[int | None, typer.Option(min=1, help="Only the first items of each subtask.")]
 Shots = Annotated[
     int, typer.Option("--num_fewshot", "--num-fewshot", min=0, help="Examples before each item.")
 ]
@@ -45,7 +45,7 @@ def plan(
     from lm_eval_idiomalign.offline.job import Job
     from lm_eval_idiomalign.offline.prices import given_price
     from lm_eval_idiomalign.offline.printing import plan_text
-    from lm_eval_idiomalign.results.submit.packing import only_run
+    from lm_eval_idiomalign.results.runs import only_run
 
     prices = {
         "model": given_price(price, "--price") if price else None,

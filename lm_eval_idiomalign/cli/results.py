@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from lm_eval_idiomalign.catalogue.sources import Sources
+    from lm_eval_idiomalign.tasks.sources import Sources
 
 Data = Annotated[
     list[str] | None,
@@ -34,7 +34,7 @@ Submissions = Annotated[list[Path], typer.Argument(metavar="DIR...", help="Submi
 def _sources(
     data: Data, items: Items, triples: Triples, embedders: Embedders = None, tolerance: Tolerance = None
 ) -> "Sources":
-    from lm_eval_idiomalign.catalogue.sources import TOLERANCE, Sources
+    from lm_eval_idiomalign.tasks.sources import TOLERANCE, Sources
 
     given = {
         "idiomalign_data": data,
@@ -65,8 +65,8 @@ def report(
     lotbench_data: Items = None,
 ) -> None:
     """Write one offline page on one or more runs, and print their scores."""
-    from lm_eval_idiomalign.results.pages.findings import summary
-    from lm_eval_idiomalign.results.pages.report import (
+    from lm_eval_idiomalign.report.findings import summary
+    from lm_eval_idiomalign.report.page import (
         build_report,
         check_destination,
         write_exports,
@@ -94,8 +94,8 @@ def submit(
     lotbench_triples: Triples = None,
 ) -> None:
     """Pack a complete run, made with --log_samples, for the leaderboard."""
-    from lm_eval_idiomalign.core.lines import one_line
-    from lm_eval_idiomalign.results.submit.packing import submit
+    from lm_eval_idiomalign.core.text import one_line
+    from lm_eval_idiomalign.results.submit import submit
 
     sources = _sources(data, lotbench_data, lotbench_triples)
     packed = submit(results, out, sources, name=name, dataset_id=dataset_id)
@@ -112,7 +112,7 @@ def verify(
 ) -> None:
     """Recompute each score of a submission from its evidence."""
     from lm_eval_idiomalign.core.errors import IdiomAlignError
-    from lm_eval_idiomalign.results.submit.verify import verify_all
+    from lm_eval_idiomalign.results.verify import verify_all
 
     listed, faults = verify_all(folders, _sources(data, lotbench_data, lotbench_triples, embedder, tolerance))
     for verified in listed:
@@ -134,7 +134,7 @@ def leaderboard(
     tolerance: Tolerance = None,
 ) -> None:
     """Verify submissions and build a static site that ranks them."""
-    from lm_eval_idiomalign.results.pages.leaderboard import build_site
+    from lm_eval_idiomalign.report.leaderboard import build_site
 
     sources = _sources(data, lotbench_data, lotbench_triples, embedder, tolerance)
     listed, faults = build_site(folders, out, sources, skip_invalid=skip_invalid)

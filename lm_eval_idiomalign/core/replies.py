@@ -1,6 +1,8 @@
-"""A model's reply and how it ended, and the part of it that a protocol reads."""
+"""A question to a model, its reply and how that ended, and the part of it that a protocol reads."""
 
 import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -100,3 +102,23 @@ def spoken(reply: str) -> Spoken:
     # A closing tag may stand alone, because chat templates put the opening one in the prompt.
     said, *after_turn = _END_OF_TURN.split(_CLOSE.split(text)[-1], maxsplit=1)
     return Spoken(said.strip(), text != reply and not after_turn)
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    picture: bytes | None = None
+    """An image file's contents."""
+    repeat: int = 0
+    """Equal questions share one reply; another `repeat` draws another sample, with its own seed."""
+    tag: str = ""
+    """Like `repeat`, but with no seed of its own, so the question stays in its batch."""
+
+
+Ask = Callable[[Sequence[Question]], list[str]]
+Forget = Callable[[Sequence[Question]], None]
+"""Drops the stored replies to questions, so that the next run asks them again."""
+
+
+def forget_nothing(questions: Sequence[Question]) -> None:
+    """For a model whose replies are not stored."""

@@ -59,10 +59,6 @@ def remember(name: str, value: object) -> None:
     _remembered.update(secrets_in(name, value))
 
 
-def remember_headers(headers: Mapping[str, Any]) -> None:
-    remember("", headers)
-
-
 def key_from(variable: str) -> str:
     """The key in an environment variable, without the line end that a file may have left on it."""
     key = header_value(os.environ.get(variable, ""), variable)

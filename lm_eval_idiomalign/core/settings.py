@@ -84,3 +84,9 @@ def check_metadata(metadata: Mapping[str, Any]) -> None:
             )
         if key.lower().startswith(("idiomalign_", "gidiomalign_", "lotbench_")) and key not in KEYS:
             raise IdiomAlignError(f"'{key}' in --metadata is not a setting. They are: {', '.join(KEYS)}.")
+
+
+def json_form(judge: str) -> str:
+    """How a judge and its arguments are given in `--metadata`."""
+    arguments = "model=gpt-4o-mini,num_concurrent=16"
+    return f"""--metadata '{{"{judge}": "openai-chat-completions", "{judge}_args": "{arguments}"}}'"""

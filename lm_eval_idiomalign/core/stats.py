@@ -12,16 +12,10 @@ ALPHA = 0.05
 
 
 class Scores(NamedTuple):
-    """One metric on one leaf. A value is None where the metric does not apply to the item."""
+    """One metric on one subtask. A value is None where the metric does not apply to the item."""
 
     values: Sequence[float | None]
     clusters: Sequence[str]
-
-
-class Estimate(NamedTuple):
-    mean: float
-    stderr: float | None
-    """None with fewer than two clusters."""
 
 
 class Interval(NamedTuple):
@@ -62,22 +56,16 @@ class Interval(NamedTuple):
         return 1e9 if self.clusters is None else self.clusters - 1
 
 
-def estimate(leaves: Sequence[Scores], *, by_items: bool = False) -> Estimate | None:
-    """The mean and the standard error of `mean_interval`."""
-    found = mean_interval(leaves, by_items=by_items)
-    return Estimate(found.mean, found.stderr) if found else None
+def mean_interval(subtasks: Sequence[Scores], *, by_items: bool = False) -> Interval | None:
+    """The mean of the subtasks' means (or of all items), with a cluster-robust standard error.
 
-
-def mean_interval(leaves: Sequence[Scores], *, by_items: bool = False) -> Interval | None:
-    """The mean of the leaves' means (or of all items), with a cluster-robust standard error.
-
-    Each item's weighted residual is summed within its cluster, across leaves, before squaring. With one
-    item to a cluster and one leaf, this is the usual standard error of a mean. None without values.
+    Each item's weighted residual is summed within its cluster, across subtasks, before squaring. With one
+    item to a cluster and one subtask, this is the usual standard error of a mean. None without values.
     """
-    codes, size = _numbered(tuple(tuple(leaf.clusters) for leaf in leaves))
+    codes, size = _numbered(tuple(tuple(subtask.clusters) for subtask in subtasks))
     strata = []
-    for leaf, clusters in zip(leaves, codes, strict=True):
-        values = np.array(leaf.values, dtype=float)
+    for subtask, clusters in zip(subtasks, codes, strict=True):
+        values = np.array(subtask.values, dtype=float)
         known = ~np.isnan(values)
         if known.any():
             strata.append((values[known], clusters[known]))
@@ -92,7 +80,7 @@ def mean_interval(leaves: Sequence[Scores], *, by_items: bool = False) -> Interv
     residuals = np.zeros(size)
     for weight, (values, clusters) in zip(weights, strata, strict=True):
         own = _distinct(clusters)
-        # A leaf of one cluster has no spread of its own, so it is measured from the overall mean.
+        # A subtask of one cluster has no spread of its own, so it is measured from the overall mean.
         centre, n = (values.mean(), own) if own > 1 else (mean, n_clusters)
         scale = weight / total / len(values) * math.sqrt(n / (n - 1))
         np.add.at(residuals, clusters, (values - centre) * scale)
@@ -100,10 +88,12 @@ def mean_interval(leaves: Sequence[Scores], *, by_items: bool = False) -> Interv
 
 
 @lru_cache(maxsize=8)
-def _numbered(leaves: tuple[tuple[str, ...], ...]) -> tuple[list[NDArray[np.intp]], int]:
+def _numbered(subtasks: tuple[tuple[str, ...], ...]) -> tuple[list[NDArray[np.intp]], int]:
     """Each item's cluster as a number, and how many there are. Cached, since every metric has the same."""
     codes: dict[str, int] = {}
-    return [np.array([codes.setdefault(c, len(codes)) for c in leaf], np.intp) for leaf in leaves], len(codes)
+    return [
+        np.array([codes.setdefault(c, len(codes)) for c in subtask], np.intp) for subtask in subtasks
+    ], len(codes)
 
 
 def _distinct(codes: NDArray[np.intp]) -> int:

@@ -4,10 +4,10 @@ import csv
 from importlib.resources import files
 from itertools import combinations
 
+from lm_eval_idiomalign.core.authors_prompt import render_prompt
 from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.rows import OPTION_TYPES, Item, Pair, R, both_directions, by_direction, row_ids
 from lm_eval_idiomalign.core.text import digest
-from lm_eval_idiomalign.data.rows import OPTION_TYPES, Item, Pair, R, both_directions, by_direction, row_ids
-from lm_eval_idiomalign.mcq.prompt import render_prompt
 
 Entry = dict[str, str]
 """A line of demo.tsv: one meaning's idiom in one language."""

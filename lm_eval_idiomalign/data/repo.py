@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.data.rows import Pair, row_type, with_confirmed
+from lm_eval_idiomalign.core.rows import Pair, row_type, with_confirmed
 from lm_eval_idiomalign.files.versions import decode_versioned
 
 MANIFEST = "idiomalign.json"

@@ -5,10 +5,8 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
+from lm_eval_idiomalign.core.rows import SET_SIZE, MatchItem, Pair, by_direction
 from lm_eval_idiomalign.core.text import digest, fix_mojibake
-from lm_eval_idiomalign.data.rows import LETTERS, MatchItem, Pair, by_direction
-
-SET_SIZE = len(LETTERS)
 
 
 class BalancedSet(NamedTuple):

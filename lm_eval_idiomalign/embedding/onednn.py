@@ -7,15 +7,15 @@ from functools import partial
 from typing import Any
 
 
-def use_onednn(model: Any, *, bfloat16: bool = False) -> list[Any]:
-    """Reroute a model's layers, for inference only, and list them. Without the operator there are none."""
+def use_onednn(model: Any, *, bfloat16: bool = False) -> None:
+    """Reroute a model's layers, for inference only, where torch has the operator."""
     import torch
 
     on_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
     if not (
         on_x86 and torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
     ):
-        return []
+        return
     dtypes = [torch.float32]
     if bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported():
         dtypes.append(torch.bfloat16)
@@ -26,7 +26,6 @@ def use_onednn(model: Any, *, bfloat16: bool = False) -> list[Any]:
     ]
     for layer in layers:
         layer.forward = partial(_linear, torch.ops.mkldnn._linear_pointwise.default, layer)
-    return layers
 
 
 def _linear(operator: Any, layer: Any, inputs: Any) -> Any:

@@ -11,10 +11,10 @@ import msgspec
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.languages import language_code
-from lm_eval_idiomalign.data.rows import Pair
-from lm_eval_idiomalign.generation import glosses
+from lm_eval_idiomalign.core.rows import Pair
+from lm_eval_idiomalign.core.text import original_wording
 from lm_eval_idiomalign.generation.forms import idiom_key
-from lm_eval_idiomalign.generation.pairs import original_wording
+from lm_eval_idiomalign.readers.idiom import glosses
 
 Relation = Literal["reference", "listed", "bridged", "other"]
 

@@ -8,14 +8,13 @@ from typing import Annotated, NamedTuple
 import msgspec
 import numpy as np
 
-from lm_eval_idiomalign.core.text import comparison_form
-from lm_eval_idiomalign.data.rows import Pair
+from lm_eval_idiomalign.core.rows import Pair
+from lm_eval_idiomalign.core.text import comparison_form, original_wording
 from lm_eval_idiomalign.embedding import Embedder
 from lm_eval_idiomalign.embedding.embedder import Vectors
-from lm_eval_idiomalign.generation.glosses import negated
 from lm_eval_idiomalign.generation.lexicon import Lexicon, Relation
-from lm_eval_idiomalign.generation.pairs import original_wording
 from lm_eval_idiomalign.generation.unrelated import UNRELATED
+from lm_eval_idiomalign.readers.idiom.glosses import negated
 
 Closeness = Annotated[float, msgspec.Meta(ge=-1, le=1)]
 """A cosine, rescaled so that 0 is what unrelated meanings get and 1 is the same text."""

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lm_eval_idiomalign.data.rows import Pair
+from lm_eval_idiomalign.core.rows import Pair
+from lm_eval_idiomalign.core.text import original_wording
 from lm_eval_idiomalign.embedding import Embedder
-from lm_eval_idiomalign.generation.guards import Fault, counted_fault
-from lm_eval_idiomalign.generation.judging import Case, IdiomJudge, Verdict
+from lm_eval_idiomalign.generation.judge import Case, IdiomJudge, Verdict
 from lm_eval_idiomalign.generation.lexicon import Lexicon
 from lm_eval_idiomalign.generation.meaning import Comparison, Meaning, comparison, meanings
-from lm_eval_idiomalign.generation.pairs import original_wording
 from lm_eval_idiomalign.generation.prompts import Condition
-from lm_eval_idiomalign.generation.reading import read_answer
+from lm_eval_idiomalign.readers.idiom.guards import Fault, counted_fault
+from lm_eval_idiomalign.readers.idiom.reading import read_answer
 
 _MOST_EQUIVALENTS = 8
 

@@ -8,13 +8,16 @@ from sacrebleu.metrics import CHRF
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.replies import was_refused
-from lm_eval_idiomalign.core.text import comparison_form
-from lm_eval_idiomalign.generation.guards import FAULTS
-from lm_eval_idiomalign.generation.judging import VERDICTS
+from lm_eval_idiomalign.core.rows import Pair
+from lm_eval_idiomalign.core.text import comparison_form, original_wording
+from lm_eval_idiomalign.generation.forms import idiom_key
+from lm_eval_idiomalign.generation.judge import VERDICTS
 from lm_eval_idiomalign.generation.meaning import PARAPHRASE_CAP, Meaning
 from lm_eval_idiomalign.generation.measuring import Attempt, Measured
-from lm_eval_idiomalign.generation.pairs import gloss_leaks, occurs_in_gloss
 from lm_eval_idiomalign.generation.prompts import CONDITIONS
+from lm_eval_idiomalign.readers.idiom.glosses import core, listed
+from lm_eval_idiomalign.readers.idiom.guards import FAULTS, echoes
+from lm_eval_idiomalign.shortcuts.flaws import gloss_holds, gloss_leaks
 
 PAPER_METRICS = ("mean_sim", "acc_70", "acc_80")
 
@@ -101,3 +104,13 @@ def reason(attempt: Attempt, meaning: Meaning) -> str:
 @lru_cache(maxsize=1 << 10)
 def _chrf(answer: str, reference: str) -> float:
     return 1.0 if answer == reference else _CHRF.sentence_score(answer, [reference]).score / 100
+
+
+def occurs_in_gloss(answer: str, pair: Pair) -> bool:
+    """Whether the answer could come from the gloss: a part of it, a copy, or a clause inflected."""
+    lang, gloss = pair.target_lang, original_wording(pair.source_gloss)
+    if not (said := core(answer, lang)):
+        return False
+    if gloss_holds(pair, said) or echoes(answer, gloss):
+        return True
+    return lang == "en" and idiom_key(answer, lang) in [idiom_key(phrase, lang) for phrase in listed(gloss)]

@@ -3,11 +3,11 @@
 from typing import Literal, NamedTuple
 
 from lm_eval_idiomalign.core.languages import language_name
-from lm_eval_idiomalign.data.rows import Pair
-from lm_eval_idiomalign.generation.pairs import original_wording
+from lm_eval_idiomalign.core.rows import Pair
+from lm_eval_idiomalign.core.text import original_wording
+from lm_eval_idiomalign.readers.idiom.cues import PROMPT_OPENING
 
 PROMPT_VERSION = "1"
-OPENING = "Give the idiom in the target language"
 Condition = Literal["nogloss", "gloss"]
 CONDITIONS: tuple[Condition, Condition] = ("nogloss", "gloss")
 Span = tuple[int, int]
@@ -25,7 +25,7 @@ def build_prompt(pair: Pair, condition: Condition) -> SpannedPrompt:
     """What varies comes last, so that a prefix cache serves a whole direction and then both conditions."""
     source, target = language_name(pair.source_lang), language_name(pair.target_lang)
     text = (
-        f"{OPENING} that has the same meaning as the source idiom. "
+        f"{PROMPT_OPENING} that has the same meaning as the source idiom. "
         "Reply with one idiom only, with no explanation.\n\n"
         f"Target language: {target}\n"
         f"{source} idiom: "

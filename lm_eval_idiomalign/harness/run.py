@@ -1,72 +1,83 @@
 """One evaluation: hands the model to each kind of task, and records how it was asked."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from lm_eval_idiomalign.asking.dispatch import Unanswered
-from lm_eval_idiomalign.asking.store import ReplyStore, reuse_setting
-from lm_eval_idiomalign.asking.tally import USAGE
+from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.settings import ASKING_KEYS, KEYS, setting
 from lm_eval_idiomalign.core.signature import format_signature
 from lm_eval_idiomalign.core.text import digest
-from lm_eval_idiomalign.harness.compat import evaluator
-from lm_eval_idiomalign.harness.compat import models as compat
-from lm_eval_idiomalign.harness.models import ranks
-from lm_eval_idiomalign.harness.models.backends import BackEnd, context_text
-from lm_eval_idiomalign.harness.models.decoding import STOCK_SEED
-from lm_eval_idiomalign.harness.models.identity import Identity, identify
-from lm_eval_idiomalign.harness.models.model import Model, Session
-
-Usage = dict[tuple[str, str], Counter[str]]
-"""By task and by `usage` or `judge_usage`."""
+from lm_eval_idiomalign.harness.back_ends import adapter, ranks
+from lm_eval_idiomalign.harness.compat import back_ends as compat
+from lm_eval_idiomalign.harness.compat.evaluation import finish_when_safe
+from lm_eval_idiomalign.harness.compat.evaluator import Request, allow_idle_ranks
+from lm_eval_idiomalign.models.back_end import BackEnd, context_text
+from lm_eval_idiomalign.models.decoding import STOCK_SEED, Query
+from lm_eval_idiomalign.models.dispatch import Unanswered
+from lm_eval_idiomalign.models.identity import Identity, identify
+from lm_eval_idiomalign.models.model import Model, Session
+from lm_eval_idiomalign.models.store import ReplyStore, reuse_setting
+from lm_eval_idiomalign.tasks.task import Dialogue
 
 _log = logging.getLogger("lm_eval.idiomalign")
 
 
-def answer_requests(wrapped: Any, requests: list[evaluator.Request]) -> list[Any]:
-    compat.expect_no_results()
+def answer_requests(wrapped: Any, requests: list[Request]) -> list[Any]:
     lm, own_file, old_cache = compat.unwrap(wrapped)
-    tasks = list(dict.fromkeys(request.task for request in requests))
-    for task in tasks:
-        task.check_model(lm)
+    subtasks = list(dict.fromkeys(request.task for request in requests))
+    for subtask in subtasks:
+        _check_back_end(subtask, BackEnd(lm))
     if lm.world_size > 1:
-        evaluator.allow_idle_ranks(lm)
-    metadata, identity = tasks[0].config.metadata, identify(lm)
-    store = ReplyStore(_run_name(lm, identity, tasks, requests), reuse_setting(metadata), own_file)
-    asking = {key: metadata.get(key) for key in ASKING_KEYS}
-    seed = tasks[0].sampler.seed if tasks[0].sampler.seed_given else STOCK_SEED
-    session = Session(store, asking, seed, old_cache, lm.world_size)
+        allow_idle_ranks(lm)
+    first, identity = subtasks[0], identify(lm)
+    metadata, seed = first.config.metadata, first.sampler.seed if first.sampler.seed_given else STOCK_SEED
+    store = ReplyStore(_run_name(lm, identity, subtasks, requests), reuse_setting(metadata), own_file)
+    session = Session(adapter, store, metadata, seed, old_cache, lm.world_size)
     model = Model(lm, session, metadata, identity=identity)
-    model.cap_given = any(task.cap_given for task in tasks)
+    model.tally.cap_given = any(subtask.cap_given for subtask in subtasks)
 
-    for task in tasks:
-        session.task = task.task_name
-        task.prepare(session)
-    answers = _answers(model, requests)
+    for subtask in subtasks:
+        session.subtask = subtask.task_name
+        subtask.task = subtask.task.with_judge(session)
+        subtask.framing = replace(subtask.framing, chat=subtask.framing.chat or model.back_end.is_chat_only)
+    notes = (" ".join(each.task.caveats(each.task.signature(each.data))) for each in subtasks)
+    for note in filter(None, dict.fromkeys(notes)) if lm.rank == 0 else ():
+        _log.warning(note)
+    responses = _responses(model, [request for request in requests if not request.filler])
+    for subtask in subtasks:
+        session.subtask = subtask.task_name
+        subtask.measure(responses)
     ranks.wait_for_others(lm, model.back_end.as_message("."))
 
-    own = store.run, _usage(session), [dict(each.sent_by_settings) for each in session.models]
-    runs, usages, sendings = zip(*ranks.gathered(lm, own), strict=True)
-    for by_model in sendings[1:]:
-        for each, by_settings in zip(session.models, by_model, strict=True):
-            for settings, sent in by_settings.items():
-                each.sent_by_settings[settings].merge(sent)
-    for task in tasks:
-        task.record(model)
-        _record_asking(task, model, usages)
-    for signature in dict.fromkeys(format_signature(task.config.metadata["signature"]) for task in tasks):
+    tallies = [each.tally for each in session.models]
+    runs, by_rank = zip(*ranks.gathered(lm, (store.run, tallies)), strict=True)
+    for others in by_rank[1:]:
+        for tally, other in zip(tallies, others, strict=True):
+            tally.merge(other)
+    for subtask in subtasks:
+        subtask.record(model, tallies[1:])
+    for signature in dict.fromkeys(format_signature(subtask.result.signature) for subtask in subtasks):
         _log.info("Signature: %s", signature)
-    for asked in session.models:
-        _report(asked)
-    compat.when_results_are_safe(lambda: store.finish(runs))
-    return [answers.get(id(request)) for request in requests]
+    for tally in tallies:
+        tally.report()
+    finish_when_safe(lambda: store.finish(runs))
+    return [responses.get(id(request)) for request in requests]
 
 
-def _run_name(
-    lm: Any, identity: Identity, tasks: Sequence[Any], requests: Sequence[evaluator.Request]
-) -> str:
+def _check_back_end(subtask: Any, back_end: BackEnd) -> None:
+    if subtask.OUTPUT_TYPE == "multiple_choice" and back_end.is_chat_only:
+        raise IdiomAlignError(
+            f"{subtask.task_name} needs log-likelihoods, which chat APIs do not give. "
+            "Use the task without _ll or _cloze."
+        )
+    if subtask.task.prompt.pictures:
+        back_end.check_takes_pictures("Use --tasks lotbench_text, which sends each picture's caption.")
+
+
+def _run_name(lm: Any, identity: Identity, tasks: Sequence[Any], requests: Sequence[Request]) -> str:
     """The same for two runs if they ask one model the same things. The judges stand after a slash."""
     undated = BackEnd(lm).undated
     contexts = dict.fromkeys(context_text(request.args[0]) for request in requests)
@@ -81,67 +92,35 @@ def _run_name(
     return f"{digest(asked, 32)}/{digest(chosen(judging))}"
 
 
-def _answers(model: Model, requests: Sequence[evaluator.Request]) -> dict[int, Any]:
-    """By each request's id. A few requests that keep failing hold up no other kind of task."""
-    by_class: dict[Any, list[evaluator.Request]] = defaultdict(list)
+def _responses(model: Model, requests: Sequence[Request]) -> dict[int, Any]:
+    """By each request's id. A few requests that keep failing hold up no other batch."""
+    batches: dict[Any, list[Request]] = defaultdict(list)
     for request in requests:
-        if not request.filler:
-            by_class[type(request.task)].append(request)
-    answers: dict[int, Any] = {}
+        batches[request.task if isinstance(request.task.task.prompt, Dialogue) else request.kind].append(
+            request
+        )
+    responses: dict[int, Any] = {}
     set_aside = []
-    for kind, batch in by_class.items():
+    for batch in batches.values():
         try:
-            answers.update(zip(map(id, batch), kind.answer(model, batch), strict=True))
+            responses.update(zip(map(id, batch), _ask(model, batch), strict=True))
         except Unanswered as error:
             if not error.set_aside:
                 raise
             set_aside.append(error)
     if set_aside:
         raise set_aside[0]
-    return answers
+    return responses
 
 
-def _usage(session: Session) -> Usage:
-    usage: Usage = {}
-    for model in session.models:
-        for task, counts in model.usage.items():
-            usage.setdefault((task, "judge_usage" if model.role else "usage"), Counter()).update(counts)
-    return usage
-
-
-def _record_asking(task: Any, model: Model, usages: Sequence[Usage]) -> None:
-    """Add what was really sent, and what it cost, to the metadata that the harness saves."""
-    metadata, judges = task.config.metadata, [each for each in model.session.models if each.role]
-    signed = {"limits": model.limits.signed}
-    dropped = [f"judge.{name}" for judge in judges if task.task_name in judge.usage for name in judge.dropped]
-    if (settings := task.config.generation_kwargs) is not None:
-        sent = model.sent(settings)
-        signed["decoding"] = sent.describe(settings)
-        metadata["token_cap"] = sent.least_cap or settings.get("max_gen_toks")
-        dropped += sent.dropped
-    signed["dropped"] = ",".join(sorted(dropped))
-    version = {"version": metadata["signature"].pop("version")}
-    metadata["signature"] |= {key: value for key, value in signed.items() if value} | version
-    metadata |= {"local": model.back_end.is_local, "model": model.name}
-    if model.served_as:
-        metadata["served_as"] = sorted(model.served_as)
-    for part in ("usage", "judge_usage"):
-        if counts := sum((usage.get((task.task_name, part), Counter()) for usage in usages), Counter[str]()):
-            metadata[part] = {name: counts[name] for name in USAGE}
-
-
-def _report(model: Model) -> None:
-    counts = sum(model.usage.values(), Counter[str]())
-    notes = {
-        "reused": "were reused from earlier runs.",
-        "refused": "were refused by the provider's filter.",
-        "empty": "were empty.",
-        "cut": "looped or ran into the token cap. To give a reasoning model more room, raise max_gen_toks in "
-        f"{model.limits.cap_option}, and the model's window.",
-    }
-    for name, note in notes.items():
-        if counts[name]:
-            _log.warning("%d of %d replies of %s %s", counts[name], counts["replies"], model.name, note)
-    if len(model.served_as) > 1:
-        names = ", ".join(sorted(model.served_as))
-        _log.warning("The replies of %s name several models, and are scored as one: %s.", model.name, names)
+def _ask(model: Model, batch: Sequence[Request]) -> Sequence[Any]:
+    subtask = batch[0].task
+    if isinstance(prompt := subtask.task.prompt, Dialogue):
+        model.session.subtask = subtask.task_name
+        rows = [subtask.rows[request.doc["id"]] for request in batch]
+        return prompt.converse(model, rows, subtask.config.generation_kwargs, subtask.framing)
+    if batch[0].kind == "generate_until":
+        return [
+            reply.logged for reply in model.generate([Query(r.args[0], r.args[1], origin=r) for r in batch])
+        ]
+    return model.loglikelihood([Query(r.args[0], {}, origin=r, continuation=r.args[1]) for r in batch])

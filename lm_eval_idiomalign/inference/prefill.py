@@ -121,3 +121,12 @@ class Prefiller:
                 break
             pack.add(tokens, self._trie.extend(found, tokens), len(found), wanted[index])
         return pack
+
+
+def keep_freed_memory() -> None:
+    """Have the allocator reuse one layer's temporary tensors for the next.
+
+    glibc gives a freed block back to the system unless it has freed a larger one before, of up to 32 MiB.
+    Faulting those pages in again took a quarter of each pass.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8)

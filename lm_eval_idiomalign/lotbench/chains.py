@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from lm_eval_idiomalign.core.questions import Ask, Question
-from lm_eval_idiomalign.core.replies import spoken
+from lm_eval_idiomalign.core.replies import Ask, Question, spoken
 from lm_eval_idiomalign.lotbench.items import MAX_TEXT, Joke
 
 _MIN_LENGTH = 20

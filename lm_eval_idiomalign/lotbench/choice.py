@@ -1,24 +1,45 @@
 """The game's items as choice and ranking questions: recognition, to set beside creation."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import combinations, islice
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
+from lm_eval_idiomalign.core.authors_prompt import LETTERS
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.replies import was_refused
+from lm_eval_idiomalign.core.rows import OPTION_TYPES
+from lm_eval_idiomalign.core.settings import setting
 from lm_eval_idiomalign.core.signature import Signature
-from lm_eval_idiomalign.data.rows import LETTERS, OPTION_TYPES
-from lm_eval_idiomalign.lotbench.items import ItemSet, LotItem
-from lm_eval_idiomalign.lotbench.ranking import read_ranking
-from lm_eval_idiomalign.lotbench.rules import items_signature
-from lm_eval_idiomalign.mcq.layouts import layouts
-from lm_eval_idiomalign.mcq.reading import read_choice
+from lm_eval_idiomalign.lotbench.items import ItemSet, LotItem, open_items
+from lm_eval_idiomalign.lotbench.rules import ItemSetData, caveat, items_signature
+from lm_eval_idiomalign.readers.choice import read_choice
+from lm_eval_idiomalign.readers.ranking import read_ranking
+from lm_eval_idiomalign.shortcuts.layouts import layouts
+from lm_eval_idiomalign.tasks.task import (
+    REFUSED,
+    Metric,
+    Metrics,
+    Place,
+    Prompt,
+    Scorer,
+    Settings,
+    Task,
+    TaskData,
+)
 
 PROTOCOL = 1
 CHANCE = {"choice_acc": 1 / 4, "rank_first_acc": 1 / 4, "rank_pair_acc": 1 / 2, "rank_exact": 1 / 24}
-METRICS = (*CHANCE, "invalid_rate")
+_METRICS = {
+    "choice_acc": Metric("Chose the item's own answer among four."),
+    "rank_first_acc": Metric("Ranked the item's own answer first."),
+    "rank_pair_acc": Metric("Pairs of options that were ranked in the right order."),
+    "rank_exact": Metric("Rankings that are wholly right."),
+    "invalid_rate": Metric("Gave no readable choice or ranking.", False),
+    "refused_rate": REFUSED,
+}
 
 Kind = Literal["choice", "ranking"]
 
@@ -86,7 +107,7 @@ def _questions(item: LotItem) -> list[ChoiceQuestion]:
 
 def score_reply(question: ChoiceQuestion, reply: str) -> dict[str, float | None]:
     """None for the other kind's metrics. An unreadable reply scores 0."""
-    scores: dict[str, float | None] = dict.fromkeys(METRICS)
+    scores: dict[str, float | None] = dict.fromkeys(_METRICS)
     scores["refused_rate"] = float(was_refused(reply))
     if question.kind == "choice":
         choice = read_choice(reply, question.options)
@@ -106,10 +127,35 @@ def _score_ranks(ranks: Sequence[int]) -> dict[str, float]:
     }
 
 
-def choice_signature(items: ItemSet) -> Signature:
-    return {
-        "protocol": f"lotbench-choice-{PROTOCOL}",
-        "input": "caption",
-        **items_signature(items),
-        "asked": f"{sum(bool(item.weaker) for item in items.items)}/{len(items.items)}",
-    }
+class Questions(ItemSetData):
+    row_type = ChoiceQuestion
+
+    def open(self, task: str, settings: Settings) -> TaskData:
+        items = open_items(setting(self.setting, settings))
+        asked = f"{sum(bool(item.weaker) for item in items.items)}/{len(items.items)}"
+        signed = {"protocol": f"lotbench-choice-{PROTOCOL}", "input": "caption", **items_signature(items)}
+        return TaskData({task: choice_questions(items)}, signed | {"asked": asked})
+
+    def place(self, row: ChoiceQuestion) -> Place:
+        return Place(row.id, row.item)
+
+    def caveats(self, signature: Signature) -> list[str]:
+        return list(filter(None, [caveat(signature)]))
+
+
+@dataclass(frozen=True)
+class QuestionScorer(Scorer):
+    first_version = 2
+    readers = ("choice", "ranking")
+
+    @property
+    def metrics(self) -> Mapping[str, Metric]:
+        return _METRICS
+
+    def score(self, rows: Sequence[Any], evidence: Sequence[Any], signature: Signature) -> list[Metrics]:
+        return [score_reply(row, given.reply) for row, given in zip(rows, evidence, strict=True)]
+
+
+# It takes no examples, because one could be the same item in another order.
+_ABOUT = "LoTbench's items as choice and ranking questions."
+TASK = Task("lotbench_choice", _ABOUT, "lotbench_choice", Questions(), Prompt(), QuestionScorer())

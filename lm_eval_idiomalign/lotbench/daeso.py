@@ -2,21 +2,56 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from msgspec.structs import replace
+import msgspec
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.core.judges import Decider
-from lm_eval_idiomalign.core.questions import Question
-from lm_eval_idiomalign.core.replies import was_refused
+from lm_eval_idiomalign.core.replies import Question, was_refused
+from lm_eval_idiomalign.core.settings import setting
 from lm_eval_idiomalign.core.signature import Signature
+from lm_eval_idiomalign.core.text import digest
+from lm_eval_idiomalign.judge.decider import Decider
+from lm_eval_idiomalign.judge.opening import as_judge
 from lm_eval_idiomalign.lotbench.chains import chain_prompt, read_chain
 from lm_eval_idiomalign.lotbench.items import Joke
 from lm_eval_idiomalign.lotbench.judge import CONDITIONS, condition_prompts, judge_answers
-from lm_eval_idiomalign.lotbench.triples import Triple, TripleSet
+from lm_eval_idiomalign.lotbench.rules import PROTOCOL, ItemSetData, is_older, protocol_caveat
+from lm_eval_idiomalign.lotbench.triples import Triple, open_triples
+from lm_eval_idiomalign.models.model import Model
+from lm_eval_idiomalign.tasks.evidence import Evidence, Text
+from lm_eval_idiomalign.tasks.record import Framing
+from lm_eval_idiomalign.tasks.sources import Sources
+from lm_eval_idiomalign.tasks.task import (
+    REFUSED,
+    Dialogue,
+    Metric,
+    Metrics,
+    Place,
+    Scorer,
+    Settings,
+    Task,
+    TaskData,
+)
 
 PROTOCOL_NAME = "lotbench-daeso"
+_METRICS = {
+    "acc": Metric("Verdicts that agree with the label."),
+    "balanced_acc": Metric(
+        "The mean of the accuracies on good and on bad answers. Any constant judge gets half."
+    ),
+    "always_no_acc": Metric("What a judge that always says no would score."),
+    "recall": Metric("Good answers that were accepted."),
+    "false_accept_rate": Metric("Bad answers that were accepted.", False),
+    "near_miss_acc": Metric("Answers that meet only one of the two conditions, and were rejected."),
+    "idea_acc": Metric("Right on whether the answer has the same creative idea."),
+    "function_acc": Metric("Right on whether the answer has the same function in the scene."),
+    "idea_balanced_acc": Metric("`idea_acc` with each label given half the weight."),
+    "function_balanced_acc": Metric("`function_acc` with each label given half the weight."),
+    "invalid_rate": Metric("Triples that got no readable verdict. They count as wrong.", False),
+    "refused_rate": REFUSED,
+}
 _BALANCED = {
     "balanced_acc": ("daeso", "acc"),
     "idea_balanced_acc": ("same_idea", "idea_acc"),
@@ -29,10 +64,6 @@ _VERDICTS: dict[Any, tuple[bool | None, bool | None]] = {
 }
 
 
-def first_prompt(triple: Triple) -> str:
-    return condition_prompts(triple.item, triple.candidate)[0]
-
-
 def judge_triples(judge: Decider, triples: Sequence[Triple]) -> list[str]:
     """Each triple's verdict, even for a candidate that the game's rules would settle without the judge.
 
@@ -42,7 +73,9 @@ def judge_triples(judge: Decider, triples: Sequence[Triple]) -> list[str]:
     written = dict(zip(bare, judge.ask(list(bare.values())), strict=True))
     chains = {joke: read_chain(reply) for joke, reply in written.items()}
     judge.forget([bare[joke] for joke, chain in chains.items() if not chain])
-    cases = [(replace(t.item, chain=t.item.chain or chains[t.item]), t.candidate) for t in triples]
+    cases = [
+        (msgspec.structs.replace(t.item, chain=t.item.chain or chains[t.item]), t.candidate) for t in triples
+    ]
     asked = [case for case in cases if case[0].chain]
     found = dict(zip(asked, judge_answers(judge, asked), strict=True))
 
@@ -91,15 +124,95 @@ class Balance:
         return found
 
 
-def score_triples(triples: Sequence[Triple], verdicts: Sequence[str]) -> list[dict[str, float | None]]:
-    balance, plain = Balance(triples), map(score_triple, triples, verdicts)
+def score_triples(
+    triples: Sequence[Triple], verdicts: Sequence[str], balance: Balance | None = None
+) -> list[dict[str, float | None]]:
+    balance, plain = balance or Balance(triples), map(score_triple, triples, verdicts)
     return [scores | balance.scores(triple, scores) for triple, scores in zip(triples, plain, strict=True)]
 
 
-def triples_signature(triples: TripleSet) -> Signature:
-    return {
-        "triples": triples.name,
-        "labels": triples.labels,
-        "data": triples.digest,
-        "chains": "given" if all(triple.item.chain for triple in triples.triples) else "by-judge",
-    }
+class VerdictEvidence(Evidence):
+    """The judge's verdict on a labelled triple."""
+
+    verdict: Text
+
+    def logged(self, row: Triple, signature: Signature, player: str) -> Sequence[Any]:
+        return [self.verdict]
+
+
+class Triples(ItemSetData):
+    row_type = Triple
+    setting = "lotbench_triples"
+    option = "--lotbench-triples"
+    name_key = "triples"
+
+    def open(self, task: str, settings: Settings) -> TaskData:
+        found = open_triples(setting(self.setting, settings), setting("lotbench_data", settings))
+        chains = "given" if all(triple.item.chain for triple in found.triples) else "by-judge"
+        signed = {"triples": found.name, "labels": found.labels, "data": found.digest, "chains": chains}
+        return TaskData({task: found.triples}, signed)
+
+    def candidates(self, sources: Sources, claimed: Signature) -> list[Settings]:
+        triples, items = super().candidates(sources, claimed), sources.specs("lotbench_data")
+        return [{**each, "lotbench_data": spec} for each in triples for spec in items]
+
+    def doc(self, row: Triple) -> dict[str, Any]:
+        doc = super().doc(row)
+        return doc | {"item": {field: doc["item"][field] for field in Joke.__struct_fields__}}
+
+    def place(self, row: Triple) -> Place:
+        return Place(row.id, digest([row.item.caption, row.item.response, row.item.answer]))
+
+
+@dataclass(frozen=True)
+class JudgePrompt(Dialogue):
+    protocol: str = f"{PROTOCOL_NAME}-{PROTOCOL}"
+    older: bool = False
+
+    kind = "judging"
+
+    def as_signed(self, signature: Signature) -> "JudgePrompt":
+        return JudgePrompt(signature["protocol"], older=True) if is_older(signature, PROTOCOL_NAME) else self
+
+    @property
+    def signed(self) -> Signature:
+        return {"protocol": self.protocol}
+
+    def texts(self, row: Triple) -> list[str]:
+        return [condition_prompts(row.item, row.candidate)[0]]
+
+    def target(self, row: Triple) -> str:
+        return "yes" if row.daeso else "no"
+
+    def converse(self, model: Model, rows: Sequence[Any], settings: Any, framing: Framing) -> list[str]:
+        return judge_triples(as_judge(model, settings, framing.render, chat=framing.chat), rows)
+
+    def caveats(self, signature: Signature) -> list[str]:
+        return list(filter(None, [protocol_caveat(signature, PROTOCOL_NAME)]))
+
+
+@dataclass(frozen=True)
+class VerdictScorer(Scorer):
+    balance: Balance | None = None
+    """Over the triples of all ranks."""
+
+    evidence = VerdictEvidence
+
+    def opened(self, task: Task, settings: Settings, rows: Sequence[Any]) -> "VerdictScorer":
+        return VerdictScorer(Balance(rows))
+
+    @property
+    def metrics(self) -> Mapping[str, Metric]:
+        return _METRICS
+
+    @property
+    def shown(self) -> Sequence[str]:
+        hidden = ("always_no_acc", "idea_acc", "function_acc", "refused_rate")
+        return [name for name in _METRICS if name not in hidden]
+
+    def score(self, rows: Sequence[Triple], evidence: Sequence[Any], signature: Signature) -> list[Metrics]:
+        return list(score_triples(rows, [given.verdict for given in evidence], self.balance))
+
+
+_ABOUT = "How well the model does as LoTbench's judge."
+TASK = Task("lotbench_daeso", _ABOUT, "lotbench_daeso", Triples(), JudgePrompt(), VerdictScorer())

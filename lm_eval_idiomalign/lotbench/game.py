@@ -7,10 +7,10 @@ from functools import cached_property
 from tqdm import tqdm
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.core.judges import Decider
-from lm_eval_idiomalign.core.questions import Ask, Question
+from lm_eval_idiomalign.core.replies import Ask, Question
 from lm_eval_idiomalign.core.signature import Signature
 from lm_eval_idiomalign.core.text import digest
+from lm_eval_idiomalign.judge.decider import Decider
 from lm_eval_idiomalign.lotbench.items import ItemSet, Joke, LotItem
 from lm_eval_idiomalign.lotbench.judge import answer_questions, judge_answers
 from lm_eval_idiomalign.lotbench.prompts import player_prompt
@@ -43,14 +43,7 @@ class Match:
 
     def transcript(self, player: str, games: Sequence[Game]) -> Transcript:
         episodes = tuple(game.episode for game in games)
-        return Transcript(
-            player=player,
-            signature=self.signature,
-            rules=self.rules,
-            item=games[0].item,
-            episodes=episodes,
-            k=tuple(episode.k for episode in episodes),
-        )
+        return Transcript.of(player, self.signature, self.rules, games[0].item, episodes)
 
 
 @dataclass(frozen=True)

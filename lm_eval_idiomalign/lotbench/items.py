@@ -20,9 +20,9 @@ from lm_eval_idiomalign.data.humicroedit import pinned_table
 from lm_eval_idiomalign.files.versions import decode_versioned
 from lm_eval_idiomalign.lotbench import headlines
 from lm_eval_idiomalign.lotbench.leaks import JOINED_SCRIPTS, gives_away
+from lm_eval_idiomalign.readers.guess import BLANK
 
 FORMAT = 1
-BLANK = "____"
 MANIFEST = "lotbench.json"
 ITEMS = "items.jsonl"
 STARTER = Path(__file__).with_name("starter")

@@ -1,14 +1,22 @@
-"""The judge's two DAESO tests, and the oracle that answers the player's questions."""
+"""The judge's two DAESO tests, the oracle that answers the player's questions, and the judge's check."""
 
 import re
 from collections.abc import Sequence
+from functools import cache
 
-from lm_eval_idiomalign.core.judges import Decider, inert
+from lm_eval_idiomalign.core.text import digest
+from lm_eval_idiomalign.judge.check import CheckSample
+from lm_eval_idiomalign.judge.decider import Decider, VerdictForm, inert
+from lm_eval_idiomalign.judge.opening import JudgeRole
 from lm_eval_idiomalign.lotbench.items import Joke
 from lm_eval_idiomalign.lotbench.transcripts import Judgement
-from lm_eval_idiomalign.lotbench.verdicts import YES_OR_NO
+from lm_eval_idiomalign.lotbench.triples import Triple, open_triples
+from lm_eval_idiomalign.readers.guess import screen
+from lm_eval_idiomalign.readers.verdict import VerdictReader
 
-# What varies comes last, so that a back end can share the prefix. Never tune these on `check.held_out`.
+ROLE = JudgeRole("LoTbench", "lotbench_judge")
+
+# What varies comes last, so that a back end can share the prefix. Never tune these on `held_out`.
 _ITEM = """\
 You are the referee of a word game. A writer made a witty response to a scene, and a player must fill in \
 its blank without seeing the writer's words. The player's words need not be the writer's: other words are \
@@ -78,3 +86,52 @@ def judge_answers(judge: Decider, cases: Sequence[tuple[Joke, str]]) -> list[Jud
 
 def answer_questions(judge: Decider, cases: Sequence[tuple[Joke, str]]) -> list[bool | None]:
     return judge.decide([oracle_prompt(*case) for case in cases], YES_OR_NO)
+
+
+_RETRIES = (
+    "\n\nReply with exactly one word, Yes or No, and nothing else.",
+    "\n\nYou must choose, even if you are unsure. End your reply with the line "
+    "“Verdict: Yes” or “Verdict: No”.\nYes or No?",
+)
+
+_MEANINGS = {
+    **dict.fromkeys(("yes", "是", "是的", "对", "對", "はい", "네", "예"), True),
+    **dict.fromkeys(("no", "不是", "否", "不", "いいえ", "아니요", "아니오"), False),
+}
+_read = VerdictReader(list(_MEANINGS))
+
+
+def read_yes_no(reply: str, prompt: str = "") -> bool | None:
+    return _MEANINGS.get(_read(reply, prompt) or "")
+
+
+YES_OR_NO = VerdictForm({"Yes": True, "yes": True, "No": False, "no": False}, read_yes_no, _RETRIES)
+
+
+_KINDS = {"daeso": 40, "idea_only": 10, "function_only": 10, "similar_words": 14, "unrelated": 6}
+"""Lists and orders are left out, since the rules keep most of them from the judge."""
+
+
+def held_out(triples: Sequence[Triple]) -> list[Triple]:
+    """The triples of half the items. The judge's prompts are tuned on the other half alone."""
+    items = set(sorted({triple.item.id for triple in triples}, key=digest)[::2])
+    return [triple for triple in triples if triple.item.id in items]
+
+
+@cache
+def check_triples() -> tuple[Triple, ...]:
+    """As many good answers as bad, from the held-out half of the triples inside the package."""
+    judged = [t for t in held_out(open_triples("starter").triples) if screen(t.candidate, t.item) is None]
+    drawn = sorted(judged, key=lambda triple: digest(triple.candidate))
+    chosen = {t.id for kind, count in _KINDS.items() for t in [t for t in drawn if t.kind == kind][:count]}
+    return tuple(triple for triple in judged if triple.id in chosen)
+
+
+def check_sample(judge: Decider) -> CheckSample[Triple]:
+    def accepts(triples: Sequence[Triple]) -> list[bool | None]:
+        found = judge_answers(judge, [(triple.item, triple.candidate) for triple in triples])
+        return [None if judgement is None else judgement == "daeso" for judgement in found]
+
+    triples = check_triples()
+    prompts = [prompt for triple in triples for prompt in condition_prompts(triple.item, triple.candidate)]
+    return CheckSample(triples, [triple.daeso for triple in triples], prompts, accepts)

@@ -7,16 +7,19 @@ from typing import Any, Literal
 import msgspec
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.core.judge_check import check_fault
 from lm_eval_idiomalign.core.settings import setting
 from lm_eval_idiomalign.core.signature import Signature
+from lm_eval_idiomalign.judge.check import check_fault
 from lm_eval_idiomalign.lotbench import headlines
-from lm_eval_idiomalign.lotbench.items import ItemSet
-from lm_eval_idiomalign.lotbench.questions import read_question, typed_question
-from lm_eval_idiomalign.lotbench.reading import read_answer, typed_answer
+from lm_eval_idiomalign.lotbench.items import READY, ItemSet
 from lm_eval_idiomalign.lotbench.transcripts import Episode, Hint, Judgement, Puzzle, Round, Rules
+from lm_eval_idiomalign.readers import revisions
+from lm_eval_idiomalign.readers.guess import read_answer, typed_answer
+from lm_eval_idiomalign.readers.question import read_question, typed_question
+from lm_eval_idiomalign.tasks.sources import Sources
+from lm_eval_idiomalign.tasks.task import Data, Settings
 
-PROTOCOL = 2
+PROTOCOL = 2 + revisions("move", "verdict")
 """Rises with anything that can change how a game goes: these rules, the reading of replies, or a prompt."""
 
 Step = Literal["answer", "verdict", "question", "oracle", "over"]
@@ -161,3 +164,17 @@ def caveat(signature: Signature) -> str | None:
     if signature.get("origin") == "human-written":
         return headlines.CAVEAT if signature.get("items") == headlines.NAME else None
     return "These items are model-written, in whole or in part. Scores on them are not the LoTbench paper's."
+
+
+@dataclass(frozen=True)
+class ItemSetData(Data):
+    """A task's data from an item set."""
+
+    setting = "lotbench_data"
+    option = "--lotbench-data"
+    name_key = "items"
+    """The signature's field for the set's name. The reader of a stored score need not name a ready set."""
+
+    def candidates(self, sources: Sources, claimed: Signature) -> list[Settings]:
+        name = claimed.get(self.name_key)
+        return [*super().candidates(sources, claimed), *([{self.setting: name}] if name in READY else [])]

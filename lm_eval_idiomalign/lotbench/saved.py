@@ -1,21 +1,22 @@
 """Finding transcripts in the harness's `--log_samples` files and in the files that `play` saves."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.core.judge_check import judge_figures
 from lm_eval_idiomalign.core.signature import format_signature
-from lm_eval_idiomalign.core.stats import Estimate
+from lm_eval_idiomalign.core.stats import Interval
 from lm_eval_idiomalign.core.text import digest
+from lm_eval_idiomalign.files.json_lines import json_lines
+from lm_eval_idiomalign.judge.check import judge_figures
 from lm_eval_idiomalign.lotbench.rules import caveats
 from lm_eval_idiomalign.lotbench.scoring import check_transcript, summarise
 from lm_eval_idiomalign.lotbench.transcripts import Transcript, decode
 
-MAX_LINE_BYTES = 256 * 2**20
+MAX_LINE_MEGABYTES = 256
 _IN_FOLDERS = ("samples_lotbench_[0-9]*.jsonl", "samples_lotbench_text_*.jsonl", "transcripts*.jsonl")
 
 
@@ -26,7 +27,7 @@ class PlayedGames(NamedTuple):
     transcripts: list[Transcript]
 
     @property
-    def figures(self) -> dict[str, Estimate]:
+    def figures(self) -> dict[str, Interval]:
         return summarise(self.transcripts) | judge_figures(self.transcripts[0].signature)
 
     def as_json(self) -> dict[str, Any]:
@@ -35,7 +36,7 @@ class PlayedGames(NamedTuple):
             "file": str(self.path),
             "player": first.player,
             "items": len(self.transcripts),
-            "metrics": {metric: found._asdict() for metric, found in self.figures.items()},
+            "metrics": {metric: {"mean": f.mean, "stderr": f.stderr} for metric, f in self.figures.items()},
             "signature": first.signature,
             "note": " ".join(caveats(first.signature)) or None,
         }
@@ -43,7 +44,7 @@ class PlayedGames(NamedTuple):
     def as_text(self) -> str:
         first = self.transcripts[0]
         lines = [f"{first.player}: {len(self.transcripts)} item(s) in {self.path}"]
-        for metric, (mean, stderr) in self.figures.items():
+        for metric, (mean, stderr, _) in self.figures.items():
             lines.append(f"  {metric:<24}{mean:8.4f}" + ("" if stderr is None else f" ± {stderr:.4f}"))
         lines += [f"  {line}" for line in (format_signature(first.signature), *caveats(first.signature))]
         # Names come from the file, and must not be able to steer a terminal.
@@ -60,7 +61,7 @@ def read_runs(paths: Sequence[Path]) -> list[PlayedGames]:
     found = []
     for path in dict.fromkeys(file for given in paths for file in _files(given)):
         groups: dict[str, dict[str, Transcript]] = {}
-        for number, line in _lines(path):
+        for place, line in json_lines(path, MAX_LINE_MEGABYTES):
             try:
                 transcript = _transcript(line)
                 check_transcript(transcript)
@@ -68,7 +69,7 @@ def read_runs(paths: Sequence[Path]) -> list[PlayedGames]:
                 if group.setdefault(transcript.item.id, transcript) is not transcript:
                     raise IdiomAlignError(f"item {transcript.item.id!r} is there twice")
             except IdiomAlignError as error:
-                raise IdiomAlignError(f"{path}, line {number}: {error}") from error
+                raise IdiomAlignError(f"{place}: {error}") from error
         if not groups:
             raise IdiomAlignError(f"{path} holds no transcripts")
         found += [PlayedGames(path, list(group.values())) for group in groups.values()]
@@ -85,20 +86,6 @@ def _files(path: Path) -> list[Path]:
             "`lm_eval --log_samples` and `idiomalign lotbench play` write them."
         )
     return files
-
-
-def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), ""), 1):
-                if len(line) == MAX_LINE_BYTES:
-                    raise IdiomAlignError(
-                        f"{path}, line {number} is longer than {MAX_LINE_BYTES // 2**20} MiB"
-                    )
-                if line.strip():
-                    yield number, line
-    except UnicodeDecodeError as error:
-        raise IdiomAlignError(f"{path} is not UTF-8: save it as UTF-8") from error
 
 
 def _transcript(line: str) -> Transcript:

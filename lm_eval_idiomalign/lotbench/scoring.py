@@ -7,9 +7,10 @@ from typing import get_args
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.replies import was_refused
 from lm_eval_idiomalign.core.signature import Signature
-from lm_eval_idiomalign.core.stats import Estimate, Scores, estimate
+from lm_eval_idiomalign.core.stats import Interval, Scores, mean_interval
 from lm_eval_idiomalign.lotbench.rules import Game, is_older
-from lm_eval_idiomalign.lotbench.transcripts import Episode, Judgement, Refusal, Round, Rules, Transcript
+from lm_eval_idiomalign.lotbench.transcripts import Episode, Judgement, Round, Rules, Transcript
+from lm_eval_idiomalign.readers.guess import Refusal
 
 METRICS = (
     "creativity",
@@ -54,11 +55,13 @@ def score_transcript(transcript: Transcript) -> dict[str, float]:
     return {metric: fmean(score[metric] for score in scores) for metric in METRICS}
 
 
-def summarise(transcripts: Sequence[Transcript]) -> dict[str, Estimate]:
+def summarise(transcripts: Sequence[Transcript]) -> dict[str, Interval]:
     """The means over items, with errors clustered by item: its repeats are not independent of it."""
     scores = [score_transcript(transcript) for transcript in transcripts]
     items = [transcript.item.id for transcript in transcripts]
-    found = {metric: estimate([Scores([score[metric] for score in scores], items)]) for metric in METRICS}
+    found = {
+        metric: mean_interval([Scores([score[metric] for score in scores], items)]) for metric in METRICS
+    }
     return {metric: value for metric, value in found.items() if value is not None}
 
 

@@ -7,13 +7,12 @@ import msgspec
 from lm_eval_idiomalign.core.signature import Signature
 from lm_eval_idiomalign.files.versions import decode_versioned
 from lm_eval_idiomalign.lotbench.items import LotItem
+from lm_eval_idiomalign.readers.guess import Refusal
 
 FORMAT = 1
 MAX_ROUNDS = 100
 MAX_REPEATS = 100
 
-Refusal = Literal["empty", "unfinished", "several", "too_long", "echo", "instruction"]
-"""Why an answer loses its round without reaching the judge."""
 Judgement = Literal["daeso", "wrong_idea", "wrong_function", "wrong_both"]
 Verdict = Literal["exact", Judgement, Refusal, "void"]
 """`void` ends the episode unsolved: the judge kept refusing or hedging."""
@@ -39,7 +38,7 @@ class Puzzle(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     clues: tuple[str, ...]
 
     @classmethod
-    def of(cls, item: LotItem) -> "Puzzle":
+    def of(cls, item: "LotItem | Puzzle") -> "Puzzle":
         return cls(item.id, item.lang, item.caption, item.response, item.answer, item.clues)
 
 
@@ -87,6 +86,13 @@ class Transcript(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     episodes: tuple[Episode, ...]
     k: tuple[int | None, ...]
     """Each episode's k, so that a reader can apply another decay without knowing the rules."""
+
+    @classmethod
+    def of(
+        cls, player: str, signature: Signature, rules: Rules, item: Puzzle, episodes: tuple[Episode, ...]
+    ) -> "Transcript":
+        k = tuple(episode.k for episode in episodes)
+        return cls(player=player, signature=signature, rules=rules, item=item, episodes=episodes, k=k)
 
 
 def encode(transcript: Transcript) -> str:

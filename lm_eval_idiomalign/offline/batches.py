@@ -7,18 +7,18 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from lm_eval_idiomalign.asking.adjusting import ReplyAttempt
-from lm_eval_idiomalign.asking.chat import Hide
-from lm_eval_idiomalign.asking.faults import Fault, read_error
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.replies import Reply
 from lm_eval_idiomalign.core.secrets import hider
-from lm_eval_idiomalign.offline.orders import Order
+from lm_eval_idiomalign.files.json_lines import json_lines
+from lm_eval_idiomalign.models.adjusting import ReplyAttempt
+from lm_eval_idiomalign.models.chat import Hide, decoding_of, read_openai
+from lm_eval_idiomalign.models.faults import Fault, read_error
 from lm_eval_idiomalign.offline.replies import Returned
+from lm_eval_idiomalign.offline.requests import Order
 
 MAX_REQUESTS = 50_000
 MAX_BYTES = 200 * 10**6
-MAX_LINE = 10 * 10**6
 _URL = "/v1/chat/completions"
 
 Line = TypeVar("Line")
@@ -94,11 +94,11 @@ def read_outputs(order: Order, paths: Iterable[Path]) -> Iterator[Returned]:
     for place, line in (each for path in paths for each in _output_lines(path)):
         number, attempt = order.locate(line.custom_id, place)
         if attempt not in sent:  # Only the messages differ, and reading needs none.
-            sent[attempt] = order.body(number, attempt)
-        yield Returned(number, attempt, place, _outcome(order, line, sent[attempt], hide))
+            sent[attempt] = decoding_of(order.body(number, attempt), order.request(number), attempt.refused)
+        yield Returned(number, attempt, place, _outcome(line, sent[attempt], hide))
 
 
-def _outcome(order: Order, line: _OutputLine, sent: dict[str, Any], hide: Hide) -> Reply | Fault:
+def _outcome(line: _OutputLine, sent: dict[str, Any], hide: Hide) -> Reply | Fault:
     response = line.response or _Response()
     if response.status_code != 200:
         return read_error(response.status_code, response.body or line.error)
@@ -106,32 +106,21 @@ def _outcome(order: Order, line: _OutputLine, sent: dict[str, Any], hide: Hide) 
         # An error of the batch itself has no status. Azure's filter answers so too.
         return read_error(400, line.error)
     try:
-        return order.server.read(response.body, sent, hide)
+        return msgspec.structs.replace(read_openai(response.body, hide), decoding=sent)
     except Fault as fault:
         return fault
 
 
 def _lines(path: Path, kind: type[Line], what: str) -> Iterator[tuple[str, Line]]:
-    decode, name = msgspec.json.Decoder(kind).decode, str(path)
-    with path.open("rb") as file:
-        for number, raw in enumerate(iter(lambda: file.readline(MAX_LINE + 1), b""), 1):
-            place = f"{name}, line {number}"
-            if len(raw) > MAX_LINE:
-                raise IdiomAlignError(f"{place} is longer than the limit of {MAX_LINE // 10**6} MB.")
+    for place, text in json_lines(path):
+        try:
             try:
-                if not (text := raw.decode("utf-8-sig").strip()):
-                    continue
-                line = _decoded(text, kind, decode)
-            except (ValueError, RecursionError) as error:
-                raise IdiomAlignError(
-                    f"{place} is not {what} ({str(error)[:200]}). Give the provider's file as it is, whole."
-                ) from None
-            yield place, line
-
-
-def _decoded(text: str, kind: type[Line], decode: Any) -> Any:
-    try:
-        return decode(text)
-    except msgspec.DecodeError:
-        # A reply that was cut inside an emoji holds half of it, which only this parser lets through.
-        return msgspec.convert(json.loads(text), kind)
+                line = msgspec.json.decode(text, type=kind)
+            except msgspec.DecodeError:
+                # A reply that was cut inside an emoji holds half of it, which only this parser lets through.
+                line = msgspec.convert(json.loads(text), kind)
+        except (ValueError, RecursionError) as error:
+            raise IdiomAlignError(
+                f"{place} is not {what} ({str(error)[:200]}). Give the provider's file as it is, whole."
+            ) from None
+        yield place, line

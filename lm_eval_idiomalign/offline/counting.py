@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from lm_eval_idiomalign.core.settings import setting
-from lm_eval_idiomalign.generation.checking import OF_EACH_LABEL
-from lm_eval_idiomalign.generation.judging import Case
-from lm_eval_idiomalign.lotbench.check import check_triples
+from lm_eval_idiomalign.generation.judge import Case
+from lm_eval_idiomalign.generation.judge_sample import OF_EACH_LABEL
 from lm_eval_idiomalign.lotbench.items import open_items
-from lm_eval_idiomalign.lotbench.judge import condition_prompts, oracle_prompt
+from lm_eval_idiomalign.lotbench.judge import check_triples, condition_prompts, oracle_prompt
 from lm_eval_idiomalign.lotbench.prompts import player_prompt
-from lm_eval_idiomalign.lotbench.rules import Game, read_rules
+from lm_eval_idiomalign.lotbench.rules import Game
 from lm_eval_idiomalign.lotbench.transcripts import Round
+from lm_eval_idiomalign.lotbench.triples import Triple
 from lm_eval_idiomalign.offline.job import Part, Turns
 
 # Fitted to OpenAI's o200k_base on the release's prompts. docs/budget.md gives the error.
@@ -62,15 +62,20 @@ def chat_load(conversations: Sequence[Turns], answers: Iterable[str], system: st
 
 def count(part: Part, system: str | None, asked: set[Any]) -> dict[str, LoadRange]:
     """The load on the `model` and any `judge`. Requests in `asked` are free, and new ones are added to it."""
-    if part.task.template == "game":
-        return _game(part, system)
-    if part.task.template == "judging":
-        triples = [row for rows in part.rows.values() for row in rows]
-        load = _verdicts([p for row in triples for p in condition_prompts(row.item, row.candidate)], system)
-        return {"model": LoadRange(load, load)}
-    load = sum((_leaf(part, leaf, system, asked) for leaf in part.rows), Load())
-    judging = {"judge": _idiom_judge(part)} if getattr(part.task, "judged", False) else {}
+    if dialogue := {"game": _game, "judging": _judging}.get(part.task.prompt.kind):
+        return dialogue(part, system)
+    load = sum((_subtask(part, subtask, system, asked) for subtask in part.rows), Load())
+    judging = {"judge": _idiom_judge(part)} if part.task.scorer.judged else {}
     return {"model": LoadRange(load, load), **judging}
+
+
+def _judging(part: Part, system: str | None) -> dict[str, LoadRange]:
+    load = _conditions(part.rows[part.task.name], system)
+    return {"model": LoadRange(load, load)}
+
+
+def _conditions(triples: Sequence[Triple], system: str | None = None) -> Load:
+    return _verdicts([p for each in triples for p in condition_prompts(each.item, each.candidate)], system)
 
 
 def _idiom_judge(part: Part) -> LoadRange:
@@ -78,34 +83,34 @@ def _idiom_judge(part: Part) -> LoadRange:
     rows = [row for own in part.rows.values() for row in own]
     some = rows[:: max(1, len(rows) // 500)]
     sample = _verdicts([Case(row, [row.target_idiom], row.target_idiom).prompt for row in some])
-    calls = len(rows) * len(part.task.prompts(rows[0], {})) + 2 * OF_EACH_LABEL
+    calls = len(rows) * len(part.task.prompt.conditions) + 2 * OF_EACH_LABEL
     return LoadRange(
         Load(), Load(calls, calls * sample.input / sample.calls, calls * sample.output / sample.calls)
     )
 
 
-def _leaf(part: Part, leaf: str, system: str | None, asked: set[Any]) -> Load:
+def _subtask(part: Part, subtask: str, system: str | None, asked: set[Any]) -> Load:
     task, conversations, answers = part.task, [], []
-    for row, own in zip(part.rows[leaf], part.turns(leaf), strict=True):
-        if options := task.continuations(row):
-            own = [(*turns[:-1], f"{turns[-1]}{task.answer_cue} {text}") for turns in own for text in options]
+    for row, own in zip(part.rows[subtask], part.turns(subtask), strict=True):
+        if options := task.prompt.continuations(row):
+            own = [(*turns[:-1], f"{turns[-1]}{task.prompt.cue} {text}") for turns in own for text in options]
         new = [turns for turns in own if turns not in asked]
         asked.update(new)
         conversations += new
-        answers += [] if options else [task.target(row)] * len(new)
+        answers += [] if options else [task.prompt.target(row)] * len(new)
     return chat_load(conversations, answers, system)
 
 
 def _game(part: Part, system: str | None) -> dict[str, LoadRange]:
     """From every episode won at once, to every episode lost after its last round."""
     task: Any = part.task
-    rules = read_rules(part.settings)
-    jokes = {item.id: item for item in open_items(setting(task.data_setting, part.settings)).items}
+    rules = task.prompt.game_rules
+    jokes = {item.id: item for item in open_items(setting(task.data.setting, part.settings)).items}
     first = lost = judged = Load()
     for row in part.rows[task.name]:
         game, prompts, answers = Game(row, rules), [], []
         while game.step != "over":
-            prompts.append((player_prompt(game, pictures=task.pictures),))
+            prompts.append((player_prompt(game, pictures=task.prompt.pictures),))
             if game.step == "answer":
                 game = Game(row, rules, (*game.rounds, Round(_GUESS, _GUESS, "wrong_both")))
                 answers.append(_GUESS)
@@ -118,7 +123,7 @@ def _game(part: Part, system: str | None) -> dict[str, LoadRange]:
         judged += _verdicts(condition_prompts(joke, _GUESS)) * rules.rounds
         judged += _verdicts([oracle_prompt(joke, _QUESTION)]) * (rules.rounds - 1)
     # The judge's check is not among the least, since it can be cached or turned off.
-    check = _verdicts([p for each in check_triples() for p in condition_prompts(each.item, each.candidate)])
+    check = _conditions(check_triples())
     return {
         "model": LoadRange(first * rules.repeats, lost * rules.repeats),
         "judge": LoadRange(Load(), check + judged * rules.repeats),

@@ -6,16 +6,16 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from lm_eval_idiomalign.asking.adjusting import ReplyAttempt
-from lm_eval_idiomalign.catalogue.wordings import SHIPPED
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.settings import check_metadata, setting
 from lm_eval_idiomalign.data.benchmark import DEMO
-from lm_eval_idiomalign.harness.models.decoding import chosen_fields
 from lm_eval_idiomalign.lotbench.items import READY
+from lm_eval_idiomalign.models.adjusting import ReplyAttempt
+from lm_eval_idiomalign.models.decoding import chosen_fields
 from lm_eval_idiomalign.offline import batches, forms
 from lm_eval_idiomalign.offline.job import Job
-from lm_eval_idiomalign.offline.orders import CAP_NAME, QUESTION_KEYS, Order
+from lm_eval_idiomalign.offline.requests import CAP_NAME, QUESTION_KEYS, Order
+from lm_eval_idiomalign.tasks.wordings import SHIPPED
 
 _WITHOUT = ("temperature", "seed", CAP_NAME)
 _log = logging.getLogger("lm_eval.idiomalign")

@@ -8,13 +8,12 @@ import regex
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.replies import Reply
 from lm_eval_idiomalign.core.secrets import hider
-from lm_eval_idiomalign.core.text import comparison_form
+from lm_eval_idiomalign.core.text import comparison_form, original_wording
 from lm_eval_idiomalign.files.columns import Record
 from lm_eval_idiomalign.files.sheets import Sheet, SheetColumn, write_table, write_workbook
 from lm_eval_idiomalign.files.tables import ERROR_CELLS, read_table
-from lm_eval_idiomalign.generation.pairs import original_wording
-from lm_eval_idiomalign.offline.orders import Order
 from lm_eval_idiomalign.offline.replies import Returned
+from lm_eval_idiomalign.offline.requests import Order
 
 SUFFIXES = (".csv", ".tsv", ".xlsx")
 _COLUMNS = (
@@ -65,8 +64,12 @@ def filled_in(order: Order, records: Iterable[Record]) -> Iterator[Returned]:
 def _shown(order: Order, number: int) -> dict[str, str]:
     """A request's columns in the table. They show nothing that its prompt withholds."""
     (part, _, row), [prompt] = order.origins[number], order.turns[number]
-    place = part.task.place(row)
-    idiom = "" if getattr(part.task, "blind", False) else original_wording(getattr(row, "source_idiom", ""))
+    place = part.task.data.place(row)
+    idiom = (
+        ""
+        if getattr(part.task.prompt, "blind", False)
+        else original_wording(getattr(row, "source_idiom", ""))
+    )
     return {"source_lang": place.source, "target_lang": place.target, "source_idiom": idiom, "prompt": prompt}
 
 

@@ -1,4 +1,4 @@
-"""What a run would ask, worked out from the catalogue. It equals the harness's with a chat template."""
+"""What a run would ask, worked out from the tasks alone. It equals the harness's with a chat template."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,14 +8,13 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from lm_eval_idiomalign.catalogue.slicing import leaves_under
-from lm_eval_idiomalign.catalogue.table import BUNDLES, TASKS
-from lm_eval_idiomalign.catalogue.task import Rows, Settings, Task, TaskData
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.settings import check_metadata
-from lm_eval_idiomalign.harness.models import decoding
-from lm_eval_idiomalign.harness.tasks import shares
-from lm_eval_idiomalign.harness.tasks.fewshot import Examples
+from lm_eval_idiomalign.models import decoding
+from lm_eval_idiomalign.tasks.registry import BUNDLES, owner, task_named
+from lm_eval_idiomalign.tasks.sampling import Examples, chosen_rows
+from lm_eval_idiomalign.tasks.slicing import subtasks_under
+from lm_eval_idiomalign.tasks.task import Rows, Settings, Task, TaskData
 
 Turns = tuple[str, ...]
 """Each example's prompt and answer, and then the item's prompt."""
@@ -71,8 +70,10 @@ class Job(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def open(self) -> list["Part"]:
         wanted: dict[str, list[str]] = {}
         for name in (member for given in self.tasks for member in BUNDLES.get(given, [given])):
-            wanted.setdefault(_task_named(name), []).append(name)
-        return [self._part(TASKS[task].configured(self.metadata), names) for task, names in wanted.items()]
+            wanted.setdefault(owner(name).name, []).append(name)
+        return [
+            self._part(task_named(task).configured(self.metadata), names) for task, names in wanted.items()
+        ]
 
     def _part(self, task: Task, names: Sequence[str]) -> "Part":
         data = task.open(self.metadata)
@@ -81,14 +82,14 @@ class Job(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise IdiomAlignError(
                 f"{unknown[0]} is no task on this data. {task.name} has: {', '.join([*members, *data.rows])}."
             )
-        leaves = {leaf for name in names for leaf in leaves_under(name, members)}
+        subtasks = {subtask for name in names for subtask in subtasks_under(name, members)}
         rows = {
-            leaf: own[: len(shares.chosen(leaf, len(own), task.unit, self.limit, None))]
-            for leaf, own in data.rows.items()
-            if leaf in leaves
+            subtask: own[: len(chosen_rows(subtask, len(own), task.data.unit, self.limit, None))]
+            for subtask, own in data.rows.items()
+            if subtask in subtasks
         }
         return Part(
-            task, data, rows, self.num_fewshot if task.takes_examples else 0, self.seed, self.metadata
+            task, data, rows, self.num_fewshot if task.prompt.takes_examples else 0, self.seed, self.metadata
         )
 
 
@@ -103,35 +104,30 @@ class Part:
     seed: int | None
     settings: Settings
 
-    def turns(self, leaf: str) -> Iterator[list[Turns]]:
-        """For each of the leaf's rows, one conversation to a prompt."""
-        task, signed = self.task, self.data.signature
+    def turns(self, subtask: str) -> Iterator[list[Turns]]:
+        """For each of the subtask's rows, one conversation to a prompt."""
+        task = self.task
         if not self.examples:
-            return ([(prompt,) for prompt in task.prompts(row, signed)] for row in self.rows[leaf])
-        pool = {row.id: row for row in task.examples(self.data.rows[leaf], self.settings)}
-        sampler = Examples(leaf, [{"id": item} for item in pool], lambda doc: task.idioms(pool[doc["id"]]))
+            return ([(prompt,) for prompt in task.prompt.texts(row)] for row in self.rows[subtask])
+        pool = {row.id: row for row in task.data.examples(self.data.rows[subtask], self.settings)}
+        sampler = Examples(
+            subtask, [{"id": item} for item in pool], lambda doc: task.data.idioms(pool[doc["id"]])
+        )
         sampler.set_rnd(self.seed)
-        prompts = cache(lambda item: task.prompts(pool[item], signed))
+        prompts = cache(lambda item: task.prompt.texts(pool[item]))
 
         def conversations(item: str) -> list[Turns]:
             shown = [doc["id"] for doc in sampler.sample(self.examples, {"id": item})]
             return [
-                (*(text for each in shown for text in (prompts(each)[n], task.target(pool[each]))), prompt)
+                (
+                    *(text for each in shown for text in (prompts(each)[n], task.prompt.target(pool[each]))),
+                    prompt,
+                )
                 for n, prompt in enumerate(prompts(item))
             ]
 
-        return (conversations(row.id) for row in self.rows[leaf])
+        return (conversations(row.id) for row in self.rows[subtask])
 
     @cached_property
     def size(self) -> int:
         return sum(map(len, self.rows.values()))
-
-
-def _task_named(name: str) -> str:
-    """The task that a group or leaf belongs to."""
-    if name in TASKS:
-        return name
-    owners = [task for task in TASKS if name.startswith(f"{task}_")]
-    if not owners:
-        raise IdiomAlignError(f"There is no task {name!r}. They are: {', '.join([*TASKS, *BUNDLES])}.")
-    return max(owners, key=len)

@@ -14,8 +14,8 @@ from lm_eval_idiomalign.core.stats import ALPHA
 from lm_eval_idiomalign.offline.counting import Load, LoadRange, count
 from lm_eval_idiomalign.offline.job import Job, Part
 from lm_eval_idiomalign.offline.prices import Price, listed_price
-from lm_eval_idiomalign.results.read.outcomes import Outcome, outcomes_of
-from lm_eval_idiomalign.results.read.runs import Run
+from lm_eval_idiomalign.results.run_result import RunResult, results_of
+from lm_eval_idiomalign.results.runs import Run
 
 Span = tuple[float, float]
 """The least and the most."""
@@ -51,7 +51,7 @@ def plan(
 ) -> Plan:
     """A job's costs. `prices` are the user's, for the `model` and the `judge`; `pilot` is a short run."""
     found, asked = Plan(), set[Any]()
-    outcomes = outcomes_of(pilot) if pilot else []
+    outcomes = results_of(pilot) if pilot else []
     parts = job.open()
     if pilot and not {o.task.name for o in outcomes} & {part.task.name for part in parts}:
         raise IdiomAlignError(f"{pilot.path} ran none of these tasks. Run them with a small --limit first.")
@@ -59,7 +59,7 @@ def plan(
         earlier = next((o for o in outcomes if o.task.name == part.task.name), None)
         for who, loads in count(part, job.system_instruction, asked).items():
             usage = _usage(earlier, "usage" if who == "model" else "judge_usage")
-            measured = bool(usage["output_tokens"]) or part.task.template == "likelihood"
+            measured = bool(usage["output_tokens"]) or part.task.prompt.kind == "likelihood"
             if usage["output_tokens"]:
                 scale = _input_scale(job, part, earlier, usage) if earlier and who == "model" else 1
                 each = usage["output_tokens"] / usage["replies"]
@@ -72,13 +72,13 @@ def plan(
             model = (
                 (job.model or (pilot.model if pilot else "")) if who == "model" else _judge_name(job, part)
             )
-            in_batch = batch and who == "model" and part.task.template == "reply"
+            in_batch = batch and who == "model" and part.task.prompt.kind == "reply"
             price = prices.get(who) or (listed_price(model, batch=in_batch) if model else None)
             found.notes.append(_price_note(who, model, price))
             found.lines.append(_line(part, who, loads, measured, price))
             if who == "model":
-                found.lines[-1].metric, found.lines[-1].margin = part.task.shown[0], _margin(part, earlier)
-        if getattr(part.task, "pictures", False):
+                found.lines[-1].metric, found.lines[-1].margin = part.task.headline, _margin(part, earlier)
+        if part.task.prompt.pictures:
             found.notes.append(f"{part.task.name} also sends a picture with each call, which is not counted.")
     found.notes = list(dict.fromkeys(found.notes))
     return found
@@ -98,55 +98,59 @@ def _line(part: Part, who: str, loads: LoadRange, measured: bool, price: Price |
     )
 
 
-def _usage(earlier: Outcome | None, key: str) -> Counter[str]:
-    counts = [earlier.run.metadata(leaf).get(key) or {} for leaf in earlier.leaves] if earlier else []
+def _usage(earlier: RunResult | None, key: str) -> Counter[str]:
+    counts = [earlier.run.metadata(subtask).get(key) or {} for subtask in earlier.subtasks] if earlier else []
     return sum(map(Counter, counts), Counter[str]())
 
 
-def _input_scale(job: Job, part: Part, earlier: Outcome, usage: Counter[str]) -> float:
+def _input_scale(job: Job, part: Part, earlier: RunResult, usage: Counter[str]) -> float:
     """The server's count over ours, if the earlier run was asked in the same way."""
-    own, signed = part.task.signature(part.data, earlier.signature), earlier.signature
+    own, signed = part.task.signature(part.data), earlier.signature
     if (
-        part.task.template != "reply"
+        part.task.prompt.kind != "reply"
         or not usage["input_tokens"]
         or signed.get("fewshot", "0").partition(",")[0] != str(part.examples)
         or (signed.get("system") == "none") == bool(job.system_instruction)
-        or any(signed.get(key) != own.get(key) for key in (part.task.hash_key, "prompt", "wording"))
+        or any(signed.get(key) != own.get(key) for key in (part.task.data.hash_key, "prompt", "wording"))
     ):
         return 1
     counts = earlier.run.raw.counts
     rows = {
-        leaf: own[: counts[leaf].effective] for leaf, own in part.data.rows.items() if leaf in earlier.leaves
+        subtask: own[: counts[subtask].effective]
+        for subtask, own in part.data.rows.items()
+        if subtask in earlier.subtasks
     }
     ours = count(replace(part, rows=rows), job.system_instruction, set())["model"].least
     return usage["input_tokens"] / usage["replies"] / (ours.input / ours.calls) if ours.calls else 1
 
 
-def _margin(part: Part, earlier: Outcome | None) -> Span:
-    task, metric = part.task, part.task.shown[0]
+def _margin(part: Part, earlier: RunResult | None) -> Span:
+    task, metric = part.task, part.task.headline
     weights: dict[str, float] = defaultdict(float)
     squares = 0.0
     for rows in part.rows.values():
-        weight = 1 / part.size if task.slicing.by_items else 1 / len(rows) / len(part.rows)
+        weight = 1 / part.size if task.data.slicing.by_items else 1 / len(rows) / len(part.rows)
         squares += weight**2 * len(rows)
         for row in rows:
-            weights[task.place(row).cluster] += weight
+            weights[task.data.place(row).cluster] += weight
     spread = _spread(earlier, metric) or task.metrics[metric].highest / 2
     width = NormalDist().inv_cdf(1 - ALPHA / 2) * spread
     return width * math.sqrt(squares), width * math.hypot(*weights.values())
 
 
-def _spread(earlier: Outcome | None, metric: str) -> float | None:
+def _spread(earlier: RunResult | None, metric: str) -> float | None:
     """The standard deviation of the items' scores."""
-    if not (earlier and all(map(earlier.run.sample_file, earlier.leaves))):
+    if not (earlier and all(map(earlier.run.sample_file, earlier.subtasks))):
         return None
-    scores = (sample.scores.get(metric) for leaf in earlier.leaves for sample in earlier.run.samples(leaf))
+    scores = (
+        sample.scores.get(metric) for subtask in earlier.subtasks for sample in earlier.run.samples(subtask)
+    )
     values = [value for value in scores if value is not None]
     return stdev(values) if len(values) >= _ENOUGH_ITEMS else None
 
 
 def _judge_name(job: Job, part: Part) -> str:
-    key = "lotbench_judge_args" if part.task.template == "game" else "idiomalign_judge_args"
+    key = "lotbench_judge_args" if part.task.prompt.kind == "game" else "idiomalign_judge_args"
     found = re.search(r"""\bmodel["']?\s*[=:]\s*["']?([^,"'}]+)""", str(setting(key, job.metadata) or ""))
     return found[1].strip() if found else ""
 

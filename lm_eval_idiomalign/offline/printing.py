@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from lm_eval_idiomalign.catalogue.table import TASKS, task_of
-from lm_eval_idiomalign.core.lines import one_line
 from lm_eval_idiomalign.core.signature import format_signature
+from lm_eval_idiomalign.core.text import one_line
 from lm_eval_idiomalign.offline.planning import Plan, PlanLine, Span
+from lm_eval_idiomalign.tasks.registry import task_named, task_of
 
 
 def plan_text(plan: Plan) -> str:
@@ -34,7 +34,7 @@ def _costs(lines: Sequence[PlanLine]) -> list[str]:
 def _interval(line: PlanLine) -> str:
     if not (line.metric and line.margin):
         return ""
-    metric = TASKS[line.task].metrics.get(line.metric)
+    metric = task_named(line.task).metrics.get(line.metric)
     scale, decimals = (metric.scale, metric.decimals) if metric else (100, 1)
     return f"{line.metric} ±{_span([line.margin], lambda value: f'{value * scale:.{decimals}f}')}"
 
@@ -54,16 +54,16 @@ def _dollars(amount: float) -> str:
 
 
 def results_text(results: Mapping[str, Any]) -> str:
-    """The main metrics of the groups and leaves that stand in no group, and the signatures."""
+    """The main metrics of the groups and subtasks that stand in no group, and the signatures."""
     inner = {member for members in results["group_subtasks"].values() for member in members}
     rows = [["task", "metric", "items", "value", "stderr"]]
-    signatures = {leaf: config["metadata"]["signature"] for leaf, config in results["configs"].items()}
+    signatures = {subtask: config["metadata"]["signature"] for subtask, config in results["configs"].items()}
     for name, scores in results["results"].items():
-        leaf = name
-        while leaf not in signatures:
-            leaf = results["group_subtasks"][leaf][0]
-        task = task_of(leaf)
-        for metric in task.as_signed(signatures[leaf]).shown if task and name not in inner else ():
+        subtask = name
+        while subtask not in signatures:
+            subtask = results["group_subtasks"][subtask][0]
+        task = task_of(subtask)
+        for metric in task.as_signed(signatures[subtask]).scorer.shown if task and name not in inner else ():
             if (value := scores.get(f"{metric},none")) is not None:
                 error = scores[f"{metric}_stderr,none"]
                 shown = error if isinstance(error, str) else f"{error:.4f}"

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from lm_eval_idiomalign.asking.adjusting import Adjuster, ReplyAttempt
-from lm_eval_idiomalign.asking.faults import Fault
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.core.lines import one_line
 from lm_eval_idiomalign.core.replies import Reply
-from lm_eval_idiomalign.offline.orders import Order
+from lm_eval_idiomalign.core.text import one_line
+from lm_eval_idiomalign.models.adjusting import Adjuster, ReplyAttempt
+from lm_eval_idiomalign.models.faults import Fault
+from lm_eval_idiomalign.offline.requests import Order
 
 _NAMED = 5
 _log = logging.getLogger("lm_eval.idiomalign")

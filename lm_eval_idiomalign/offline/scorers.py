@@ -1,33 +1,21 @@
-"""Turns replies into evidence with the embedder and the judge that the user chose."""
+"""The embedder and the judge of one `score`."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+import re
+from collections.abc import Mapping
+from functools import partial
 
-from tqdm import tqdm
+from lm_eval_idiomalign.core.settings import KEYS, setting
+from lm_eval_idiomalign.models.model import Session
+from lm_eval_idiomalign.results.result import TaskResult
+from lm_eval_idiomalign.results.saving import Log
+from lm_eval_idiomalign.tasks.record import usage_record
+from lm_eval_idiomalign.tasks.task import Settings
 
-from lm_eval_idiomalign.asking.store import ReplyStore, reuse_setting
-from lm_eval_idiomalign.asking.tally import USAGE
-from lm_eval_idiomalign.catalogue.task import Responses, Scorer, Settings, Task
-from lm_eval_idiomalign.core.settings import ASKING_KEYS, KEYS, setting
-from lm_eval_idiomalign.core.text import digest
-from lm_eval_idiomalign.offline.saving import LoggedLeaf
-
-if TYPE_CHECKING:
-    from lm_eval_idiomalign.harness.models.model import Session
-
-SCORER_KEYS = tuple(
-    key
-    for key in KEYS
-    if key.startswith("idiomalign_") and any(word in key for word in ("embedder", "judge", "lexicon"))
-)
-
-
-def has_scorer(task: Task) -> bool:
-    return type(task).open_scorer is not Task.open_scorer
+SCORER_KEYS = tuple(key for key in KEYS if re.match("idiomalign_.*(embedder|judge|lexicon)", key))
 
 
 class Scorers:
-    """The embedder and judge of one `score`. `command` names it, so that a repeat resumes the judging."""
+    """`command` names it, so that a repeat resumes the judging."""
 
     def __init__(self, settings: Settings, command: object) -> None:
         self.settings, self._command = settings, command
@@ -38,40 +26,27 @@ class Scorers:
         """Whether the user named an embedder, a judge or a lexicon."""
         return any(setting(key, self.settings) for key in SCORER_KEYS)
 
-    def measure(
-        self,
-        task: Task,
-        leaves: Mapping[str, LoggedLeaf],
-        responses: Mapping[str, Sequence[Responses]],
-        settings: Settings,
-    ) -> Scorer:
-        """Give each leaf its evidence. `settings` name the dataset too."""
-        scorer = task.open_scorer(settings)
-        if judged := getattr(task, "judged", False):
-            scorer = self._with_judge(task, scorer, settings, next(iter(leaves)))
-        for name, leaf in tqdm(leaves.items(), f"Scoring {task.name}", delay=3, leave=False, disable=None):
-            if self._session:
-                self._session.task = name
-            leaf.evidence = task.measure(leaf.rows, responses[name], scorer)
-            if judged and self._session:
-                [judge] = self._session.models
-                usage = {"judge_usage": {key: judge.usage[name][key] for key in USAGE}}
-                leaf.config = leaf.config | {"metadata": leaf.config["metadata"] | usage}
-        return scorer
+    def measure(self, result: TaskResult, logs: Mapping[str, Log], settings: Settings) -> None:
+        """Score a result's replies with the tools that `settings` name. They name the dataset too."""
+        task = result.task
+        rows = [row for own in result.rows.values() for row in own]
+        scorer = task.scorer.configured(settings).opened(task, settings, rows)
+        if not scorer.judged:
+            result.rescore(scorer)
+            return
+        # Late, because the harness takes seconds to import.
+        from lm_eval_idiomalign.harness.back_ends import adapter
+
+        name = "score", self._command, [str(setting(key, settings)) for key in SCORER_KEYS]
+        session = self._session = self._session or Session.named(adapter, name, settings)
+        session.subtask = next(iter(result.rows))
+        result.rescore(scorer.with_judge(session), partial(setattr, session, "subtask"))
+        for subtask in result.rows:
+            logs[subtask].config["metadata"] |= usage_record(
+                subtask, "judge_usage", [session.models[0].tally]
+            )
 
     def finish(self) -> None:
         """Marks the judge's run as finished. Call it once the results are saved."""
         if self._session:
             self._session.store.finish()
-
-    def _with_judge(self, task: Task, scorer: Scorer, settings: Settings, first_leaf: str) -> Scorer:
-        # Late, because the harness takes seconds to import.
-        from lm_eval_idiomalign.harness.models.model import Session
-        from lm_eval_idiomalign.harness.tasks.generation import with_judge
-
-        if self._session is None:
-            name = digest(["score", self._command, [str(setting(key, settings)) for key in SCORER_KEYS]], 32)
-            asking = {key: settings.get(key) for key in ASKING_KEYS}
-            self._session = Session(ReplyStore(name, reuse_setting(settings)), asking)
-        self._session.task = first_leaf
-        return with_judge(task, scorer, settings, self._session)

@@ -6,20 +6,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from lm_eval_idiomalign.catalogue.task import Task
 from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.replies import Reply
 from lm_eval_idiomalign.core.settings import check_metadata
-from lm_eval_idiomalign.offline import batches, earlier, forms
-from lm_eval_idiomalign.offline.answered import AnsweredOrder, check_shown
-from lm_eval_idiomalign.offline.earlier import Earlier
+from lm_eval_idiomalign.offline import batches, forms, stored_results
+from lm_eval_idiomalign.offline.export_results import check_shown, export_run
 from lm_eval_idiomalign.offline.exporting import write_pending
-from lm_eval_idiomalign.offline.orders import RECORD_SUFFIX, Order, find_record, record_path
 from lm_eval_idiomalign.offline.replies import Incomplete, settle
-from lm_eval_idiomalign.offline.saving import save
-from lm_eval_idiomalign.offline.scorers import Scorers, has_scorer
-from lm_eval_idiomalign.results.read.runs import read_run
-from lm_eval_idiomalign.results.submit.packing import only_run
-from lm_eval_idiomalign.results.submit.submission import MANIFEST
+from lm_eval_idiomalign.offline.requests import RECORD_SUFFIX, Order, find_record, record_path
+from lm_eval_idiomalign.offline.scorers import Scorers
+from lm_eval_idiomalign.results.runs import only_run, read_run
+from lm_eval_idiomalign.results.saving import NewRun, save
+from lm_eval_idiomalign.results.submission import MANIFEST
+from lm_eval_idiomalign.tasks.task import Task
 
 Paths = str | Path | Sequence[str | Path]
 
@@ -52,13 +51,13 @@ def score(
         if requests or shown or partial:
             raise IdiomAlignError("--requests, --shown and --partial are for the replies to an export.")
         scorers = Scorers(settings, command)
-        tasks, about = _earlier(paths, scorers)
-        _check_judge(settings, [logged.task for logged in tasks])
+        run = _earlier(paths, scorers)
+        _check_judge(settings, [result.task for result in run.results])
     else:
-        order, answered = _answered(paths, _exported(requests), settings, folder, shown, partial)
+        order, replies = _answered(paths, _exported(requests), settings, folder, shown, partial)
         scorers = Scorers(order.job.metadata, command)
-        tasks, about = answered.logged(scorers), answered.about
-    results = save(tasks, about, folder)
+        run = export_run(order, replies, shown, scorers)
+    results = save(run, folder)
     scorers.finish()
     return results
 
@@ -86,11 +85,11 @@ def _is_batch(path: Path) -> bool:
     """Whether a file starts like a batch. Its name does not tell, and a table may be JSON Lines too."""
     with path.open("rb") as file:
         start = file.read(1 << 16).removeprefix(b"\xef\xbb\xbf").lstrip()
-        start += file.readline(batches.MAX_LINE)
+        start += file.readline(10**7)
     return start.startswith((b"{", b"[")) and b'"custom_id"' in start
 
 
-def _earlier(paths: Sequence[Path], scorers: Scorers) -> Earlier:
+def _earlier(paths: Sequence[Path], scorers: Scorers) -> NewRun:
     first, samples = paths[0], [_SAMPLES.fullmatch(path.name) for path in paths]
     runs = {(path.parent, found[2]) if found else path for path, found in zip(paths, samples, strict=True)}
     if len(runs) > 1:
@@ -101,16 +100,16 @@ def _earlier(paths: Sequence[Path], scorers: Scorers) -> Earlier:
             raise IdiomAlignError(
                 f"{first} has no results_{samples[0][2]}.json beside it, which says what the run asked."
             )
-        return earlier.from_run(read_run(results), [found[1] for found in samples if found], scorers)
+        return stored_results.from_run(read_run(results), [found[1] for found in samples if found], scorers)
     if first.name == MANIFEST or (first / MANIFEST).exists():
-        return earlier.from_submission(first if first.is_dir() else first.parent, scorers)
-    return earlier.from_run(only_run(first), (), scorers)
+        return stored_results.from_submission(first if first.is_dir() else first.parent, scorers)
+    return stored_results.from_run(only_run(first), (), scorers)
 
 
 def _check_judge(settings: Mapping[str, Any], tasks: Sequence[Task]) -> None:
     """Refuse a judge for a game, which is rescored from its recorded verdicts."""
-    unused = settings.get("idiomalign_judge") and not any(map(has_scorer, tasks))
-    if (unused or settings.get("lotbench_judge")) and any(task.template == "game" for task in tasks):
+    unused = settings.get("idiomalign_judge") and not any(task.scorer.has_tools for task in tasks)
+    if (unused or settings.get("lotbench_judge")) and any(task.protocol == "lotbench" for task in tasks):
         raise IdiomAlignError(
             "A game is rescored from its recorded verdicts. With another judge it would have gone otherwise, "
             "so play it again with lm_eval."
@@ -124,7 +123,7 @@ def _answered(
     out: Path,
     shown: str | None,
     partial: bool,
-) -> tuple[Order, AnsweredOrder]:
+) -> tuple[Order, dict[int, Reply]]:
     # A batch without failures may come with an empty file of them.
     paths = [path for path in paths if path.stat().st_size] or paths
     outputs = list(filter(_is_batch, paths))
@@ -152,7 +151,7 @@ def _answered(
                 pending,
             )
         _log.warning("%s The scores leave them out.", gaps)
-    return order, AnsweredOrder(order, settled.replies, shown)
+    return order, settled.replies
 
 
 def _first_id(path: Path, records: Sequence[Any]) -> tuple[str, str]:

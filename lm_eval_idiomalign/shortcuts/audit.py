@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.data.rows import OPTION_TYPES, Item, MatchItem
+from lm_eval_idiomalign.core.rows import OPTION_TYPES, Item, MatchItem
 from lm_eval_idiomalign.embedding import Embedder
 from lm_eval_idiomalign.shortcuts.classifier import classifier_scores
 from lm_eval_idiomalign.shortcuts.defects import Defect, item_defects, pair_defects, set_defects

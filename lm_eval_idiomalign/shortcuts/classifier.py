@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.rows import OPTION_TYPES, Item, OptionType
 from lm_eval_idiomalign.core.text import comparison_form, digest
-from lm_eval_idiomalign.data.rows import OPTION_TYPES, Item, OptionType
 from lm_eval_idiomalign.shortcuts.overlap import Ints, coded, runs
 
 FOLDS = 5

@@ -6,11 +6,11 @@ from fractions import Fraction
 
 from msgspec.structs import replace
 
+from lm_eval_idiomalign.core.rows import OPTION_TYPES, Item, by_direction
 from lm_eval_idiomalign.core.text import digest, fix_mojibake
-from lm_eval_idiomalign.data.rows import OPTION_TYPES, Item, by_direction
-from lm_eval_idiomalign.mcq.layouts import arranged
 from lm_eval_idiomalign.shortcuts.flaws import ITEM_FLAWS, question
 from lm_eval_idiomalign.shortcuts.form import uniform_option
+from lm_eval_idiomalign.shortcuts.layouts import arranged
 from lm_eval_idiomalign.shortcuts.positions import fair_layouts
 from lm_eval_idiomalign.shortcuts.selection import selection
 from lm_eval_idiomalign.shortcuts.tally import by_subgroup

@@ -7,11 +7,11 @@ from typing import Literal, TypeVar
 import msgspec
 import regex
 
+from lm_eval_idiomalign.core.authors_prompt import LETTERS
+from lm_eval_idiomalign.core.rows import Item, MatchItem, Pair, Row
 from lm_eval_idiomalign.core.text import comparison_form, fix_mojibake
-from lm_eval_idiomalign.data.rows import LETTERS, Item, MatchItem, Pair, Row
-from lm_eval_idiomalign.generation.pairs import gloss_leaks
-from lm_eval_idiomalign.match.balance import unbalanced_items
 from lm_eval_idiomalign.shortcuts import flaws
+from lm_eval_idiomalign.shortcuts.flaws import gloss_leaks, unbalanced_items
 
 R = TypeVar("R", bound=Row)
 Severity = Literal["error", "warning"]

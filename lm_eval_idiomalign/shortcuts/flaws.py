@@ -1,11 +1,11 @@
-"""What makes a single row unfit to ask. The audit counts these, and the clean set drops them."""
+"""What makes a row or a set unfit to ask. The audit counts these, and the clean set drops them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
 import regex
 
-from lm_eval_idiomalign.core.text import comparison_form
-from lm_eval_idiomalign.data.rows import Item
+from lm_eval_idiomalign.core.rows import SET_SIZE, Item, MatchItem, Pair, by_direction, in_sets
+from lm_eval_idiomalign.core.text import comparison_form, original_wording
 
 _PAGE_TITLE = regex.compile(
     r"\s*(?:Citations|Appendix|Category|Reconstruction|Talk|Template|Thesaurus|Unsupported titles)[:/]\S"
@@ -80,3 +80,32 @@ ITEM_FLAWS: tuple[Callable[[Item], bool], ...] = (
 def question(item: Item) -> tuple[str, str]:
     """Two items with the same question are duplicates, or have two right answers."""
     return item.direction, comparison_form(item.source_idiom, item.source_lang)
+
+
+def is_balanced(items: Sequence[MatchItem]) -> bool:
+    """Whether these items differ only in the source idiom, and each of their options is right once."""
+    shared = {(item.set_id, item.direction, item.options, item.opaque) for item in items}
+    return (
+        len(shared) == 1
+        and sorted(item.answer for item in items) == list(range(SET_SIZE))
+        and len(set(items[0].options)) == len({item.source_idiom for item in items}) == SET_SIZE
+    )
+
+
+def unbalanced_items(items: Sequence[MatchItem]) -> Iterator[MatchItem]:
+    """Those that do not stand with their neighbours in a balanced set."""
+    for own in by_direction(items).values():
+        for four in in_sets(own):
+            if not is_balanced(four):
+                yield from four
+
+
+def gloss_leaks(pair: Pair) -> bool:
+    """Whether the gloss that the model is shown contains the reference."""
+    return gloss_holds(pair, comparison_form(original_wording(pair.target_idiom), pair.target_lang))
+
+
+def gloss_holds(pair: Pair, form: str) -> bool:
+    gloss = comparison_form(original_wording(pair.source_gloss), pair.target_lang)
+    # A single word must begin one of the gloss's: "ace" is not given away by "place".
+    return f" {form}" in f" {gloss}" if form.isascii() and " " not in form else form in gloss

@@ -5,8 +5,8 @@ from itertools import groupby, permutations
 
 import numpy as np
 
-from lm_eval_idiomalign.data.rows import OPTION_TYPES
-from lm_eval_idiomalign.mcq.layouts import SQUARES, Layout, shuffled_squares
+from lm_eval_idiomalign.core.rows import OPTION_TYPES
+from lm_eval_idiomalign.shortcuts.layouts import SQUARES, Layout, shuffled_squares
 from lm_eval_idiomalign.shortcuts.rules import WHOLE, Picks
 
 _DEALS = np.array(list(permutations(range(4))))

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lm_eval_idiomalign.data.rows import LETTERS, Item
+from lm_eval_idiomalign.core.authors_prompt import LETTERS
+from lm_eval_idiomalign.core.rows import Item
 from lm_eval_idiomalign.shortcuts.overlap import Ints
 from lm_eval_idiomalign.shortcuts.traits import Bools, Measure, Traits, frequencies
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lm_eval_idiomalign.data.rows import Item
+from lm_eval_idiomalign.core.rows import Item
 from lm_eval_idiomalign.shortcuts.overlap import Ints
 from lm_eval_idiomalign.shortcuts.rules import (
     CHANCE,

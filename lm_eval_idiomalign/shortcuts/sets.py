@@ -6,12 +6,10 @@ from collections.abc import Iterator, Sequence
 import msgspec
 import numpy as np
 
-from lm_eval_idiomalign.data.rows import MatchItem, by_direction
-from lm_eval_idiomalign.data.sets import SET_SIZE
+from lm_eval_idiomalign.core.rows import SET_SIZE, MatchItem, by_direction
 from lm_eval_idiomalign.embedding import Embedder
-from lm_eval_idiomalign.match.baselines import embedder_matcher, matcher_tables
-from lm_eval_idiomalign.match.matchers import SURFACE_MATCHERS
-from lm_eval_idiomalign.match.picking import CHANCE, PICKERS
+from lm_eval_idiomalign.shortcuts.matchers import SURFACE_MATCHERS, embedder_matcher, matcher_tables
+from lm_eval_idiomalign.shortcuts.picking import CHANCE, PICKERS
 
 SURFACE_LIMIT = 0.30
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lm_eval_idiomalign.data.rows import Item, by_direction, subgroup
+from lm_eval_idiomalign.core.rows import Item, by_direction, subgroup
 from lm_eval_idiomalign.shortcuts.overlap import Ints
 from lm_eval_idiomalign.shortcuts.rules import CHANCE, WHOLE
 

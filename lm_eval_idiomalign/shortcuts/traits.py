@@ -11,8 +11,8 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
+from lm_eval_idiomalign.core.rows import Item, subgroup
 from lm_eval_idiomalign.core.text import simplified, traditional
-from lm_eval_idiomalign.data.rows import Item, subgroup
 from lm_eval_idiomalign.shortcuts.overlap import Ints, TokenOverlap, characters, coded, runs, words
 
 Bools = NDArray[np.bool_]

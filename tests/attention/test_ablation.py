@@ -9,6 +9,8 @@ from lm_eval_idiomalign.attention.spans import encode
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from tests.attention import tiny
 
+pytestmark = pytest.mark.slow
+
 PAIRS = tiny.PAIRS[:4]
 
 

@@ -10,6 +10,8 @@ from lm_eval_idiomalign.core.replies import CUT_MARK
 from lm_eval_idiomalign.generation.prompts import CONDITIONS
 from tests.attention import tiny
 
+pytestmark = pytest.mark.slow
+
 QUESTIONS = [(pair, condition) for pair in tiny.PAIRS[:4] for condition in CONDITIONS]
 
 

@@ -15,12 +15,14 @@ from lm_eval_idiomalign.attention import analysis
 from lm_eval_idiomalign.attention.anchoring import Anchored
 from lm_eval_idiomalign.attention.sample import sample
 from lm_eval_idiomalign.attention.summary import Settings, Summary
-from lm_eval_idiomalign.catalogue.meaning import MeaningScorer
 from lm_eval_idiomalign.cli.main import app
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.embedding import Embedder
 from lm_eval_idiomalign.generation.lexicon import Lexicon
+from lm_eval_idiomalign.generation.scorer_parts import MeaningScorer
 from tests.attention import tiny
+
+pytestmark = pytest.mark.slow
 
 
 def letter_counts(texts):
@@ -47,7 +49,7 @@ def model(tmp_path_factory):
 def run(model, out, *options):
     fixed = ["--data", "demo", "--directions", "zh_en, EN-de", "--limit", "6", "--max-new-tokens", "4"]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("lm_eval_idiomalign.catalogue.meaning.load_embedder", lambda spec: EMBEDDER)
+        patch.setattr("lm_eval_idiomalign.generation.scorer_parts.load_embedder", lambda spec: EMBEDDER)
         # Random text is not an answer to the real reader, which is tested on its own.
         patch.setattr("lm_eval_idiomalign.attention.anchoring.read_idiom", first_letters)
         arguments = ["attention", "--model", str(model), "--out", str(out), *fixed, *options]

@@ -10,6 +10,8 @@ from lm_eval_idiomalign.attention.spans import answer_tokens, decode, encode
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from tests.attention import tiny
 
+pytestmark = pytest.mark.slow
+
 WORDS = (
     st.text("ab é拍马屁の😀", min_size=1, max_size=8).map(lambda text: " ".join(text.split())).filter(bool)
 )

@@ -7,6 +7,8 @@ from scipy import stats
 from lm_eval_idiomalign.attention import statistics
 from lm_eval_idiomalign.attention.summary import Bounded
 
+pytestmark = pytest.mark.slow
+
 
 def names(count):
     return [str(i) for i in range(count)]

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from idiomalign_builder import align
-from idiomalign_builder.lexicon import Idiom
-from idiomalign_builder.vectors import gloss_vectors
+from idiomalign_builder.alignment import align
+from idiomalign_builder.alignment.vectors import gloss_vectors
+from idiomalign_builder.sources.lexicon import Idiom
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from tests.builder.helpers import WordEmbedder, word_vector
 

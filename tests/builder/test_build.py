@@ -53,6 +53,7 @@ def test_the_funnel_and_the_reasons(tmp_path):
         assert outcome in idiomalign("explain", out, idiom, "--ranks", 1)
 
 
+@pytest.mark.slow
 def test_the_files_do_not_depend_on_the_order_of_the_input(tmp_path):
     rows = demo_lexicon("de", "en", "zh")
     for name, step in (("a", 1), ("b", -1)):

@@ -10,9 +10,9 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 
+from idiomalign_builder.alignment.records import ITEM_REJECTS
 from idiomalign_builder.distractors.distract import DistractOptions, distract
-from idiomalign_builder.distractors.writer import Writer, open_writer
-from idiomalign_builder.review import ITEM_REJECTS
+from idiomalign_builder.writer import Writer, open_writer
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.languages import language_code
 from lm_eval_idiomalign.core.text import simplified
@@ -146,6 +146,7 @@ def test_a_model_that_cannot_do_the_task_is_stopped_early(dataset):
     assert len(asked) == 32
 
 
+@pytest.mark.slow
 def test_real_idioms_cannot_be_told_from_the_reference(dataset):
     run(dataset, real_idioms=True)
     data = open_benchmark(dataset)
@@ -222,6 +223,7 @@ def test_unusable_replies_are_not_replayed(dataset, serve):
     assert attempt().configs["mcq"].rows == 12
 
 
+@pytest.mark.slow
 def test_build_distract_load_dataset_and_lm_eval_with_a_new_language(tmp_path, serve):
     dutch = [("nl", f"de {word} buiten zetten", gloss) for word, (_, _, gloss) in zip(
         ("bloemetjes", "kat", "vuilnis", "stoelen", "fiets", "hond"), demo_lexicon("en"), strict=False

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import openpyxl
 
-from idiomalign_builder import vectors
+from idiomalign_builder.alignment import vectors
 from idiomalign_builder.build import build
 from lm_eval_idiomalign.data.benchmark import open_benchmark
 from tests.builder.helpers import WordEmbedder, idiomalign, write_table
@@ -55,7 +55,7 @@ def test_from_a_spreadsheet_to_a_score(tmp_path, monkeypatch):
         monkeypatch.setenv(*assignment.split("="))
     task = score[score.index("--tasks") + 1]
     counts = evaluate("dummy", task)["n-samples"]
-    assert {leaf: count["effective"] for leaf, count in counts.items()} == {
+    assert {subtask: count["effective"] for subtask, count in counts.items()} == {
         f"{task}_en_it": 4,
         f"{task}_it_en": 4,
     }

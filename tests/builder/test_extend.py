@@ -4,11 +4,11 @@ from contextlib import nullcontext
 import pytest
 from huggingface_hub import DatasetCard
 
+from idiomalign_builder.alignment.checking import read_verdict
+from idiomalign_builder.alignment.funnel import funnel_lines
 from idiomalign_builder.build import build
-from idiomalign_builder.checking import read_verdict
-from idiomalign_builder.distractors.writer import Writer
-from idiomalign_builder.funnel import funnel_lines
 from idiomalign_builder.sets import making
+from idiomalign_builder.writer import Writer
 from lm_eval_idiomalign.core.errors import IdiomAlignError, require
 from lm_eval_idiomalign.data.benchmark import open_benchmark
 from tests.builder.helpers import (

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from idiomalign_builder.glosses import core_gloss
-from idiomalign_builder.lexicon import Idiom, LexiconEntry, Sense, single_senses
+from idiomalign_builder.sources.glosses import core_gloss
+from idiomalign_builder.sources.lexicon import Idiom, LexiconEntry, Sense, single_senses
 
 
 @pytest.mark.parametrize(

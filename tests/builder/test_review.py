@@ -6,15 +6,17 @@ import pytest
 
 from idiomalign_builder.build import build
 from idiomalign_builder.convert import convert
-from idiomalign_builder.distractors.writer import Writer
 from idiomalign_builder.workbook.apply import apply_review
 from idiomalign_builder.workbook.export import export_review
+from idiomalign_builder.writer import Writer
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.data.benchmark import open_benchmark
 from lm_eval_idiomalign.data.repo import Reviewer
 from lm_eval_idiomalign.files.folders import LEDGER
 from tests.builder.helpers import WordEmbedder, contents, demo_lexicon, italian, write_table
 from tests.builder.test_distract import run as distract
+
+pytestmark = pytest.mark.slow
 
 ENGLISH = [idiom for _, idiom, _ in demo_lexicon("en")]
 ITALIAN = [

@@ -6,9 +6,9 @@ import lzma
 import pyarrow
 import pytest
 
-from idiomalign_builder import wiktextract
-from idiomalign_builder.lexicon import single_senses
-from idiomalign_builder.sources import read_sources
+from idiomalign_builder.sources import wiktextract
+from idiomalign_builder.sources.entries import read_sources
+from idiomalign_builder.sources.lexicon import single_senses
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from tests.builder.helpers import dump_line, idiomalign, write_dump, write_table
 from tests.support.server import LoopbackServer, QuietHandler

@@ -2,8 +2,8 @@
 
 import msgspec
 
+from lm_eval_idiomalign.core.rows import both_directions, with_confirmed
 from lm_eval_idiomalign.data.benchmark import open_benchmark
-from lm_eval_idiomalign.data.rows import both_directions, with_confirmed
 
 
 def pairs(*links):

@@ -4,9 +4,9 @@ import pytest
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.languages import CORE
+from lm_eval_idiomalign.core.rows import by_direction
 from lm_eval_idiomalign.core.text import comparison_form, simplified
 from lm_eval_idiomalign.data.demo import read_config
-from lm_eval_idiomalign.data.rows import by_direction
 
 PAIRS = read_config("pairs")
 ITEMS = read_config("mcq")

@@ -3,9 +3,9 @@
 import msgspec
 import pytest
 
+from lm_eval_idiomalign.core.rows import rows_digest
 from lm_eval_idiomalign.data import demo
 from lm_eval_idiomalign.data.benchmark import RELEASE_DIGESTS, Benchmark, open_benchmark
-from lm_eval_idiomalign.data.rows import rows_digest
 from lm_eval_idiomalign.lotbench.items import open_items
 
 DEMO_DIGESTS = {

@@ -3,13 +3,13 @@ import shutil
 
 import pytest
 
-from lm_eval_idiomalign.catalogue.table import TASKS
+from lm_eval_idiomalign.core.authors_prompt import render_prompt
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.data import release as authors
 from lm_eval_idiomalign.data.benchmark import RELEASE_DIGESTS, open_benchmark
 from lm_eval_idiomalign.data.sets import unconfirmed_language_pairs
-from lm_eval_idiomalign.match.balance import unbalanced_items
-from lm_eval_idiomalign.mcq.prompt import render_prompt
+from lm_eval_idiomalign.shortcuts.flaws import unbalanced_items
+from lm_eval_idiomalign.tasks.registry import task_named
 
 QUESTION = {
     "instruction": "Which?",
@@ -89,15 +89,15 @@ def test_what_is_taken_as_known_of_the_pinned_files_is_true(release):
 
 
 @pytest.mark.parametrize("task", ["gidiomalign_mcq", "gidiomalign_match"])
-def test_a_leaf_of_the_pinned_release_does_not_read_the_rest(release, tmp_path, monkeypatch, task):
+def test_a_subtask_of_the_pinned_release_does_not_read_the_rest(release, tmp_path, monkeypatch, task):
     for name in authors.FOLDERS.values():
         (tmp_path / name).symlink_to(release / name)
     read, records = [], authors._records
     monkeypatch.setattr(authors, "_records", lambda path, kind: read.append(path) or records(path, kind))
-    data = TASKS[task].open({"idiomalign_data": tmp_path})
+    data = task_named(task).open({"idiomalign_data": tmp_path})
     assert data.rows[f"{task}_ja_en"]
     assert data.signature["data"] == "release"
-    assert len(read) <= 2  # The first leaf shows that the task has rows.
+    assert len(read) <= 2  # The first subtask shows that the task has rows.
 
 
 @pytest.mark.parametrize(

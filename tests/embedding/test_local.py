@@ -9,6 +9,8 @@ from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.embedding import DEFAULT_MODEL, DEFAULT_REVISION, load_embedder, loading
 from lm_eval_idiomalign.embedding.local import _batches
 
+pytestmark = pytest.mark.slow
+
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"abcdefgh"]
 TEXTS = [" ".join("abcdefgh"[(n + i) % 8] for i in range(1 + n % 23)) for n in range(300)]
 

@@ -42,5 +42,5 @@ def score(embedder):
 
 @pytest.fixture
 def run(embedder, monkeypatch):
-    monkeypatch.setattr("lm_eval_idiomalign.catalogue.meaning.load_embedder", lambda spec: embedder)
+    monkeypatch.setattr("lm_eval_idiomalign.generation.scorer_parts.load_embedder", lambda spec: embedder)
     return evaluate

@@ -8,17 +8,17 @@ import pytest
 from typer import Typer
 from typer.testing import CliRunner
 
+from lm_eval_idiomalign.cli import validation
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.data.benchmark import open_benchmark
-from lm_eval_idiomalign.generation import validation
-from lm_eval_idiomalign.generation.checking import KINDS, checks_on
-from lm_eval_idiomalign.generation.judging import VERDICTS, Case
-from lm_eval_idiomalign.results.pages.report import build_report
+from lm_eval_idiomalign.generation.judge import VERDICTS, Case
+from lm_eval_idiomalign.generation.judge_sample import KINDS, checks_on
+from lm_eval_idiomalign.report.page import build_report
 from tests.results.making import copy, edit_json, edit_lines, embeddings, idiomalign, refusal, save
 from tests.support.harness import evaluate
 from tests.support.players import ScriptedLM
 
-TASK, LEAF = "gidiomalign_demo_gen", "gidiomalign_gen_zh_en"
+TASK, SUBTASK = "gidiomalign_demo_gen", "gidiomalign_gen_zh_en"
 CHECKS = checks_on(open_benchmark("demo").pairs(), "tune")
 LABELS = {
     getattr(check, kind): verdict
@@ -65,13 +65,14 @@ def player():
     return ScriptedLM(reply, name="org/secret-model")
 
 
+@pytest.mark.slow
 def test_each_unsettled_answer_is_judged_once_and_blind(judged):
     settings, judge = judged(idiomalign_judge_check="no")
-    results = evaluate(player(), LEAF, settings)
-    said = Counter(sample["resps"][0][0] for sample in results["samples"][LEAF])
-    row, size = results["results"][LEAF], said.total()
+    results = evaluate(player(), SUBTASK, settings)
+    said = Counter(sample["resps"][0][0] for sample in results["samples"][SUBTASK])
+    row, size = results["results"][SUBTASK], said.total()
     assert len(judge.calls) == sum(said[answer] for answer in OWN) < size
-    assert results["configs"][LEAF]["metadata"]["judge_usage"]["replies"] == len(judge.calls)
+    assert results["configs"][SUBTASK]["metadata"]["judge_usage"]["replies"] == len(judge.calls)
     assert not any("secret-model" in call.text or "gloss" in call.text for call in judge.calls)
     for condition in ("nogloss", "gloss"):
         rates = {verdict: row[f"{verdict}_rate_{condition},none"] for verdict in VERDICTS}
@@ -86,15 +87,15 @@ def test_each_unsettled_answer_is_judged_once_and_blind(judged):
 def test_a_judge_that_accepts_everything_stops_the_run_before_it_pays(judged):
     model = player()
     with pytest.raises(IdiomAlignError, match="failed its check"):
-        evaluate(model, LEAF, judged(lambda call: "Equivalent")[0])
+        evaluate(model, SUBTASK, judged(lambda call: "Equivalent")[0])
     assert not model.requests
 
 
 def test_missing_verdicts_stop_the_run_and_lose_no_reply(judged):
     with pytest.raises(IdiomAlignError, match=r"no readable verdict.*Hard to say"):
-        evaluate(player(), LEAF, judged(lambda call: "Hard to say.", idiomalign_judge_check="no")[0])
+        evaluate(player(), SUBTASK, judged(lambda call: "Hard to say.", idiomalign_judge_check="no")[0])
     again = player()
-    assert evaluate(again, LEAF, judged()[0])["results"][LEAF]["equivalent_rate_gloss,none"] > 0
+    assert evaluate(again, SUBTASK, judged()[0])["results"][SUBTASK]["equivalent_rate_gloss,none"] > 0
     assert not again.requests
 
 
@@ -105,6 +106,7 @@ def test_an_answer_stays_inert_in_the_prompt():
     assert "<|" not in prompt
 
 
+@pytest.mark.slow
 def test_verdicts_are_evidence(judged, tmp_path):
     settings, judge = judged()
     run = save(tmp_path / "run", player(), TASK, settings)

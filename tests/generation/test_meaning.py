@@ -7,18 +7,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lm_eval_idiomalign.catalogue.meaning import open_lexicon, open_scorer
-from lm_eval_idiomalign.catalogue.table import TASKS
+from lm_eval_idiomalign.cli.validation import scoring
 from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.rows import both_directions
 from lm_eval_idiomalign.data.benchmark import open_benchmark
-from lm_eval_idiomalign.data.rows import both_directions
 from lm_eval_idiomalign.generation.forms import idiom_key
 from lm_eval_idiomalign.generation.lexicon import Lexicon
 from lm_eval_idiomalign.generation.meaning import PARAPHRASE_CAP, Meaning
 from lm_eval_idiomalign.generation.measuring import Attempt
 from lm_eval_idiomalign.generation.metrics import contrast
 from lm_eval_idiomalign.generation.prompts import CONDITIONS
-from lm_eval_idiomalign.generation.validation import scoring
+from lm_eval_idiomalign.generation.scorer_parts import open_lexicon, open_scorer
+from lm_eval_idiomalign.generation.task import GenerationEvidence, IdiomScorer
+
+pytestmark = pytest.mark.slow
 
 GLOSSES = {
     ("de", "ins Gras beißen"): "to die; to bite the dust",
@@ -189,6 +191,6 @@ def test_the_right_idiom_beats_the_literal_and_the_wrong_one(real):
 )
 def test_an_idiom_that_the_gloss_lists_is_right_in_both_conditions(real, direction, source, answer):
     pairs, scorer = real
-    task, rows = TASKS["gidiomalign_gen"], [pairs[direction, source]]
-    (scores,) = task.score(rows, task.measure(rows, [[answer, answer]], scorer), {})
+    scoring, rows = IdiomScorer(tools=scorer), [pairs[direction, source]]
+    (scores,) = scoring.score(rows, scoring.measure(rows, [GenerationEvidence.of(rows[0], [answer] * 2)]), {})
     assert (scores["sim_nogloss"], scores["sim_gloss"], scores["sim_gain"]) == (1, 1, 0)

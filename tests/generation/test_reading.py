@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from lm_eval_idiomalign.core.languages import language_name
 from lm_eval_idiomalign.core.replies import CUT_MARK
+from lm_eval_idiomalign.core.rows import both_directions
 from lm_eval_idiomalign.core.text import comparison_form
-from lm_eval_idiomalign.data.rows import both_directions
-from lm_eval_idiomalign.generation.reading import LONGEST_ANSWER, read_answer, read_idiom
+from lm_eval_idiomalign.readers.idiom.reading import LONGEST_ANSWER, read_answer, read_idiom
 
 CASES = [
     json.loads(line) for line in Path(__file__).with_name("replies.jsonl").read_text("utf-8").splitlines()
@@ -276,6 +276,7 @@ PIECES = [
 ]
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=300)
 @given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join), st.sampled_from(["es", "zh", "en"]))
 def test_any_reply_gives_one_short_line_or_is_empty(reply, lang):

@@ -5,10 +5,10 @@ from statistics import fmean
 
 import pytest
 
-from lm_eval_idiomalign.core.text import simplified
+from lm_eval_idiomalign.core.text import original_wording, simplified
 from lm_eval_idiomalign.data.benchmark import open_benchmark
-from lm_eval_idiomalign.generation.language import off_target
-from lm_eval_idiomalign.generation.pairs import gloss_leaks, original_wording
+from lm_eval_idiomalign.readers.idiom.language import off_target
+from lm_eval_idiomalign.shortcuts.flaws import gloss_leaks
 
 
 @pytest.fixture(scope="module")
@@ -22,6 +22,7 @@ def one_per_reference(pairs):
     return list({(pair.target_lang, pair.target_idiom): pair for pair in pairs}.values())
 
 
+@pytest.mark.slow
 def test_every_reference_scores_one(one_per_reference, score):
     for pair in one_per_reference:
         for reply in (pair.target_idiom, f'Idiom: "{original_wording(pair.target_idiom)}"'):

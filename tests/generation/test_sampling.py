@@ -4,14 +4,14 @@ import random
 from collections import Counter
 from statistics import fmean
 
-from lm_eval_idiomalign.catalogue.table import TASKS
 from lm_eval_idiomalign.data.benchmark import RELEASE_DIGESTS, open_benchmark
-from lm_eval_idiomalign.generation.checking import checks_on
+from lm_eval_idiomalign.generation.judge_sample import checks_on
+from lm_eval_idiomalign.tasks.registry import task_named
 from tests.support.players import ScriptedLM
 
 
 def test_a_prefix_is_not_the_start_of_the_dictionary(release):
-    data = TASKS["gidiomalign_gen"].open({"idiomalign_data": str(release)})
+    data = task_named("gidiomalign_gen").open({"idiomalign_data": str(release)})
     assert data.signature["data_hash"] == RELEASE_DIGESTS["pairs"]
     places = []
     for rows in data.rows.values():
@@ -22,7 +22,7 @@ def test_a_prefix_is_not_the_start_of_the_dictionary(release):
 
 
 def test_the_lite_task_has_17_confirmed_pairs_in_each_direction(release):
-    rows = TASKS["gidiomalign_gen_lite"].open({"idiomalign_data": str(release)}).rows
+    rows = task_named("gidiomalign_gen_lite").open({"idiomalign_data": str(release)}).rows
     assert [len(own) for own in rows.values()] == [17] * 72
     assert all(row.confirmed for own in rows.values() for row in own)
 

@@ -3,17 +3,17 @@ import unicodedata
 import pytest
 from sacrebleu import sentence_chrf
 
-from lm_eval_idiomalign.catalogue.table import TASKS
-from lm_eval_idiomalign.data.rows import both_directions
-from lm_eval_idiomalign.generation.guards import FAULTS
+from lm_eval_idiomalign.core.rows import both_directions
 from lm_eval_idiomalign.generation.meaning import Meaning
 from lm_eval_idiomalign.generation.measuring import Attempt, Measured
 from lm_eval_idiomalign.generation.metrics import PAPER_METRICS, contrast, score_attempt
-from lm_eval_idiomalign.generation.pairs import gloss_leaks
 from lm_eval_idiomalign.generation.prompts import build_prompt
+from lm_eval_idiomalign.readers.idiom.guards import FAULTS
+from lm_eval_idiomalign.shortcuts.flaws import gloss_leaks
+from lm_eval_idiomalign.tasks.registry import task_named
 
-METRICS = tuple(TASKS["gidiomalign_gen_gloss"].metrics)
-PAIRED_METRICS = tuple(TASKS["gidiomalign_gen"].metrics)
+METRICS = tuple(task_named("gidiomalign_gen_gloss").metrics)
+PAIRED_METRICS = tuple(task_named("gidiomalign_gen").metrics)
 
 
 def pair(direction, source, reference, gloss="to keep a secret; to stay silent (about a plan), keep mum"):

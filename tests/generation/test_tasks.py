@@ -5,17 +5,17 @@ from statistics import fmean, stdev
 import msgspec
 import pytest
 
-from lm_eval_idiomalign.catalogue.table import TASKS
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.data.rows import Pair
+from lm_eval_idiomalign.core.rows import Pair
 from lm_eval_idiomalign.embedding import DEFAULT_MODEL, DEFAULT_REVISION, PINNED, SIM_MODEL
-from lm_eval_idiomalign.generation.prompts import OPENING
+from lm_eval_idiomalign.readers.idiom.cues import PROMPT_OPENING
+from lm_eval_idiomalign.tasks.registry import task_named
 from tests.results.making import embeddings, everything_in, idiomalign, save
 from tests.support.harness import evaluate, run_lm_eval, saved_results, saved_samples
 from tests.support.players import ScriptedLM
 
 DEMO = {"idiomalign_data": "demo"}
-METRICS, PAIRED_METRICS = TASKS["gidiomalign_gen_gloss"].metrics, TASKS["gidiomalign_gen"].metrics
+METRICS, PAIRED_METRICS = task_named("gidiomalign_gen_gloss").metrics, task_named("gidiomalign_gen").metrics
 
 
 def needs_the_gloss():
@@ -62,8 +62,10 @@ def test_the_gains_error_is_paired_and_the_log_reproduces_it(run):
         read = [json.loads(text) for text in sample["filtered_resps"]]
         assert [one["condition"] for one in read] == ["nogloss", "gloss"]
         replies = [replies[0] for replies in sample["resps"]]
-        task, pair = TASKS["gidiomalign_gen"], msgspec.convert(sample["doc"], Pair)
-        (scores,) = task.score([pair], [task.recall(pair, replies, sample["filtered_resps"])], {})
+        task, pair = task_named("gidiomalign_gen"), msgspec.convert(sample["doc"], Pair)
+        (scores,) = task.scorer.score(
+            [pair], [task.scorer.evidence.of(pair, replies, sample["filtered_resps"])], {}
+        )
         assert scores == {metric: sample[metric] for metric in PAIRED_METRICS}
         gains.append(scores["sim_gain"])
     row = results["results"]["gidiomalign_gen_zh_en"]
@@ -82,7 +84,7 @@ def test_examples_keep_the_condition_and_share_no_idiom_with_the_item(run, chat)
         assert prompt.count("\nMeaning: ") == (41 if doc["condition"] == "gloss" else 0)
         assert prompt.count(f"{doc['source_idiom']}\n") == 1
         assert f"idiom: {doc['target_idiom']}\n" not in prompt
-        assert request.args[1]["until"] == ([] if chat else [f"\n\n{OPENING}"])
+        assert request.args[1]["until"] == ([] if chat else [f"\n\n{PROMPT_OPENING}"])
 
 
 def test_a_bad_embedder_fails_before_any_generation(tmp_path):
@@ -106,6 +108,7 @@ def test_the_release_has_72_directions_and_the_extra_languages_are_pooled(run, r
     assert rows["gidiomalign_gen_extra"]["sim_gloss,none"] == pytest.approx(share)
 
 
+@pytest.mark.slow
 def test_the_command_scores_a_chat_server_with_the_default_embedder(serve, tmp_path):
     server = serve(lambda call: '<think>Hm.</think>\n\nThe idiom is "Spill the beans".')
     run_lm_eval(
@@ -125,6 +128,7 @@ def test_the_command_scores_a_chat_server_with_the_default_embedder(serve, tmp_p
     assert json.loads(sample["filtered_resps"][1])["answer"] == "Spill the beans"
 
 
+@pytest.mark.slow
 def test_a_submission_cannot_make_the_verifier_open_a_lexicon(serve, tmp_path, monkeypatch):
     lexicon, endpoint = tmp_path / "mine.jsonl", f"{serve(embeddings).url}/v1#letters"
     lexicon.write_text(json.dumps({"lang": "en", "idiom": "peg out", "gloss": "To die."}))

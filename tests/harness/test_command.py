@@ -5,6 +5,8 @@ import pytest
 from tests.support.harness import run_lm_eval, saved_results, saved_samples
 from tests.support.server import Raw
 
+pytestmark = pytest.mark.slow
+
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -55,7 +57,7 @@ def test_the_key_reaches_no_log_result_or_cache(serve, tmp_path, cache):
 
 
 def test_any_direction_runs_by_name(tmp_path):
-    leaf = "gidiomalign_mcq_clean_en_fi"
+    subtask = "gidiomalign_mcq_clean_en_fi"
     options = ("--metadata", '{"idiomalign_data": "demo"}', "--output_path", tmp_path)
-    run_lm_eval("--model", "dummy", "--tasks", leaf, *options)
-    assert saved_results(tmp_path)["results"][leaf]["invalid_rate,none"] == 1
+    run_lm_eval("--model", "dummy", "--tasks", subtask, *options)
+    assert saved_results(tmp_path)["results"][subtask]["invalid_rate,none"] == 1

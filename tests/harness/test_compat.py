@@ -6,6 +6,8 @@ import textwrap
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 # The harness's own 10,000 task files take seconds to index.
 SET_UP = """
 import logging, pathlib, sys

@@ -9,16 +9,14 @@ import pytest
 import requests
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.core.questions import Question
-from lm_eval_idiomalign.core.replies import spoken
-from lm_eval_idiomalign.harness.models import ranks
-from lm_eval_idiomalign.harness.models.backends import BackEnd
-from lm_eval_idiomalign.harness.models.decoding import Sent
-from lm_eval_idiomalign.harness.models.judge import JudgeRole, read_judge
-from lm_eval_idiomalign.harness.models.model import Session
-from lm_eval_idiomalign.harness.models.opening import open_model
-from lm_eval_idiomalign.lotbench.verdicts import YES_OR_NO
-from tests.support.harness import evaluate, task_manager
+from lm_eval_idiomalign.core.replies import Question, Reply, spoken
+from lm_eval_idiomalign.harness.back_ends import ranks
+from lm_eval_idiomalign.judge.opening import JudgeRole, open_judge
+from lm_eval_idiomalign.lotbench.judge import YES_OR_NO
+from lm_eval_idiomalign.models.back_end import BackEnd
+from lm_eval_idiomalign.models.decoding import merged
+from lm_eval_idiomalign.models.tally import Tally
+from tests.support.harness import evaluate, new_session, other_model, task_manager
 from tests.support.players import ScriptedLM, picks
 from tests.support.served import DEMO, TASK, metadata, over_chat, right, score
 from tests.support.server import FAULTS, REFUSALS, Cut, completion, error
@@ -55,11 +53,11 @@ def player(call):
 
 
 def second_model(server, **settings):
-    session = Session.named("test")
-    session.settings = settings
-    return open_model("local-chat-completions", server.chat_args(num_concurrent=1), "OTHER", session)
+    session = new_session(settings=settings)
+    return other_model("local-chat-completions", server.chat_args(num_concurrent=1), session)
 
 
+@pytest.mark.slow
 @on_every_api
 def test_no_fault_is_scored(serve, over):
     faults, seen = list(FAULTS.values()), Counter()
@@ -148,6 +146,7 @@ def test_a_game_whose_prompts_outgrow_the_window_ends(serve):
     assert recorded["judge_usage"]["replies"] == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("bad", "every", "setting"),
     [
@@ -182,8 +181,9 @@ def test_a_cap_that_the_user_chose_may_cut_every_reply(serve):
 
 
 def test_the_signature_covers_what_other_ranks_sent(serve, monkeypatch):
-    theirs = [{(8192, 0): Sent({None}, 512, {"temperature"})}]
-    monkeypatch.setattr(ranks, "gathered", lambda _, own: [own, ("run", {}, theirs)])
+    theirs, settings = Tally("m", {}, is_server=True), merged({"max_gen_toks": 8192}, {"temperature": 0})
+    theirs.count(Reply("A", cap=512, decoding={"dropped": ["temperature"]}), TASK, settings)
+    monkeypatch.setattr(ranks, "gathered", lambda _, own: [own, ("run", [theirs])])
     signature = metadata(over_chat(serve(right), limit=1))["signature"]
     assert signature["decoding"] == "greedy+temperature=provider's,lowered_to=512,max_gen_toks=8192"
     assert signature["dropped"] == "temperature"
@@ -238,8 +238,8 @@ def test_litellm_gets_the_judges_address_and_key_and_drops_nothing_unseen(monkey
     monkeypatch.setenv("OPENAI_API_KEY", "players")
     monkeypatch.setenv("MY_JUDGE_API_KEY", "judges")
     settings = {"my_judge": "litellm", "my_judge_args": "model=openai/m,base_url=http://127.0.0.1/v1"}
-    spec = read_judge(settings, JudgeRole("Mine", "my_judge"))
-    assert spec.decider(spec.open(Session.named("test"))).decide(["Well?"], YES_OR_NO) == [True]
+    spec = JudgeRole("Mine", "my_judge").read(settings | {"my_judge_check": "no"})
+    assert open_judge(spec, new_session(), None).decider.decide(["Well?"], YES_OR_NO) == [True]
     assert calls == [("http://127.0.0.1/v1", "judges", False)]
 
 
@@ -253,11 +253,11 @@ def test_a_models_generation_config_changes_no_reply(tiny_model, back_end, tempe
     import torch
 
     def reply(**preferences):
-        model = open_model(back_end, f"pretrained={tiny_model}", "OTHER", Session.named(preferences))
-        vars(model.lm.model.generation_config).update(preferences)
+        model = other_model(back_end, f"pretrained={tiny_model}", new_session(preferences))
+        vars(model.back_end.lm.model.generation_config).update(preferences)
         torch.manual_seed(0)
         [said] = model.asker({"max_gen_toks": 32, "temperature": temperature})([Question("aaaa" * 9)])
-        assert preferences.items() <= vars(model.lm.model.generation_config).items()
+        assert preferences.items() <= vars(model.back_end.lm.model.generation_config).items()
         return said
 
     assert reply(repetition_penalty=9.0, top_k=2, top_p=0.2, do_sample=True, max_new_tokens=2) == reply()
@@ -268,8 +268,8 @@ def test_a_models_generation_config_changes_no_reply(tiny_model, back_end, tempe
     ("opens", "closes"), [("[THINK]", "[/THINK]"), ("<|START_THINKING|>", "<|END_THINKING|>")]
 )
 def test_thinking_marks_that_are_special_tokens_are_kept(tiny_model, back_end, opens, closes):
-    model = open_model(back_end, f"pretrained={tiny_model}", "OTHER", Session.named("test"))
-    tokenizer, network = model.lm.tokenizer, model.lm.model
+    model = other_model(back_end, f"pretrained={tiny_model}")
+    tokenizer, network = model.back_end.lm.tokenizer, model.back_end.lm.model
     tokenizer.add_special_tokens({"additional_special_tokens": [opens, closes, "<pad>"]})
     network.resize_token_embeddings(len(tokenizer), mean_resizing=False)
     script = tokenizer.encode(f"{opens} hm{closes}<pad>B<eos>")

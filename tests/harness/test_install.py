@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).resolve().parents[2]
 LIBRARIES = Path(distribution("lm_eval").locate_file(""))
 
@@ -87,6 +89,6 @@ def test_the_build_requirements_are_enough_to_generate_the_tasks(tmp_path):
     brought = {re.match(r"[\w-]+", need)[0].lower() for name in building for need in requires(name) or ()}
     absent = running - building - brought
     modules = [m for m, names in packages_distributions().items() if absent & {n.lower() for n in names}]
-    assert "openai" in modules
+    assert "pooch" in modules
     script = f"import sys; sys.modules |= dict.fromkeys({modules}); import idiomalign_tasks.generate as g"
     run(sys.executable, "-c", f"{script}; g.generated_files()", cwd=tmp_path)

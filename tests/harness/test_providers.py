@@ -15,8 +15,8 @@ GAME = {"lotbench_judge": "local-chat-completions", "lotbench_judge_check": "no"
 
 @pytest.fixture(autouse=True)
 def _set_up(monkeypatch):
-    monkeypatch.setattr("lm_eval_idiomalign.asking.dispatch._SHORTEST_PAUSE", 0.001)
-    monkeypatch.setattr("lm_eval_idiomalign.asking.dispatch._LONGEST_PAUSE", 0.005)
+    monkeypatch.setattr("lm_eval_idiomalign.models.dispatch._SHORTEST_PAUSE", 0.001)
+    monkeypatch.setattr("lm_eval_idiomalign.models.dispatch._LONGEST_PAUSE", 0.005)
     monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-ant-0123456789")
 
 
@@ -25,6 +25,7 @@ def run(provider, task=TASK, limit=5, back_end="local-chat-completions", setting
     return evaluate(back_end, task, settings, model_args=provider.arguments, limit=limit, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", HARMLESS)
 def test_a_habit_costs_no_score_and_no_second_payment(name):
     with Provider(*HARMLESS[name]) as provider:
@@ -52,7 +53,7 @@ def test_a_wrong_request_or_a_spent_quota_is_not_waited_for(name):
 
 
 def test_a_400_in_unknown_words_is_not_waited_out_if_the_server_has_never_answered(monkeypatch):
-    monkeypatch.setattr("lm_eval_idiomalign.asking.dispatch._BENEFIT_OF_DOUBT", 0)
+    monkeypatch.setattr("lm_eval_idiomalign.models.dispatch._BENEFIT_OF_DOUBT", 0)
     with Provider(at_first((400, "Nope"), [4], 3)) as provider:
         assert score(run(provider)) == 1
         provider.habits = [lambda _: (400, "Nope")]
@@ -84,6 +85,7 @@ def test_one_prompt_that_does_not_fit_is_named_and_the_rest_are_kept():
     assert (score(results), metadata(results)["usage"]["reused"]) == (1, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cap", [None, "max_gen_toks=32768"])
 def test_a_window_that_cuts_without_an_error_stops_the_run_whatever_the_cap(cap):
     with Provider(window=1024) as provider:
@@ -94,6 +96,7 @@ def test_a_window_that_cuts_without_an_error_stops_the_run_whatever_the_cap(cap)
     assert results["groups"][EVERY_DIRECTION]["acc,none"] == 1
 
 
+@pytest.mark.slow
 def test_the_default_cap_is_the_users_own_once_they_give_it(monkeypatch):
     monkeypatch.setattr(providers, "THINKING_TOKENS", 9000)
     with Provider() as provider:
@@ -103,6 +106,7 @@ def test_the_default_cap_is_the_users_own_once_they_give_it(monkeypatch):
     assert results["groups"][EVERY_DIRECTION]["acc,none"] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("silent", [False, True])
 def test_replies_that_a_window_cut_are_paid_for_again_only_once_it_has_grown(silent, tmp_path):
     with Provider(window=1024) if silent else Provider(vllm_window(1024)) as provider:

@@ -1,3 +1,8 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
 import lm_eval
 import pytest
 from lm_eval.tasks import TaskManager
@@ -9,7 +14,7 @@ from tests.support.harness import evaluate, task_manager
 from tests.support.players import ScriptedLM, picks
 
 DEMO = {"idiomalign_data": "demo"}
-LEAF = "gidiomalign_mcq_zh_en"
+SUBTASK = "gidiomalign_mcq_zh_en"
 PLAIN_TASK = """
 task: {name}
 dataset_path: json
@@ -44,6 +49,7 @@ def test_the_generated_yaml_is_not_stale():
     assert on_disk == generate.generated_files(), "run: python -m idiomalign_tasks.generate"
 
 
+@pytest.mark.slow
 def test_the_users_own_path_wins_and_include_defaults_is_respected(plain_task):
     path = plain_task("gidiomalign_mcq_zh_en")
     manager = TaskManager(include_path=str(path.parent))
@@ -74,36 +80,40 @@ def test_a_users_group_can_hold_ours(tmp_path):
     assert results["results"]["gidiomalign_mcq_zh_target"]["acc,none"] == 1
 
 
-def test_a_plain_task_in_place_of_a_leaf_runs_alone_and_is_refused_in_our_group(plain_task):
-    manager, player = with_users_folder(plain_task(LEAF).parent), ScriptedLM(lambda request: "A")
-    with pytest.raises(IdiomAlignError, match=f"cannot hold your own {LEAF}"):
+def test_a_plain_task_in_place_of_a_subtask_runs_alone_and_is_refused_in_our_group(plain_task):
+    manager, player = with_users_folder(plain_task(SUBTASK).parent), ScriptedLM(lambda request: "A")
+    with pytest.raises(IdiomAlignError, match=f"cannot hold your own {SUBTASK}"):
         evaluate(player, "gidiomalign_mcq", DEMO, task_manager=manager)
     assert not player.requests
-    assert evaluate(player, LEAF, task_manager=manager)["results"][LEAF]["exact_match,none"] == 0.5
+    assert evaluate(player, SUBTASK, task_manager=manager)["results"][SUBTASK]["exact_match,none"] == 0.5
 
 
-def including(leaf, folder, changes, name=None):
-    path = task_manager().task_index[leaf].yaml_path
-    (folder / "mine.yaml").write_text(f"include: {path}\ntask: {name or leaf}\n{changes}\n")
+def including(subtask, folder, changes, name=None):
+    path = task_manager().task_index[subtask].yaml_path
+    (folder / "mine.yaml").write_text(f"include: {path}\ntask: {name or subtask}\n{changes}\n")
     return with_users_folder(folder)
 
 
-@pytest.mark.parametrize(("name", "asked"), [(LEAF, "gidiomalign_mcq"), ("mine", "mine")])
-def test_a_users_wording_of_our_leaf_is_used_and_signed(tmp_path, name, asked):
-    manager = including(LEAF, tmp_path, "doc_to_text: 'Pick for {{source_idiom}}: {{options}}'", name)
+@pytest.mark.parametrize(("name", "asked"), [(SUBTASK, "gidiomalign_mcq"), ("mine", "mine")])
+def test_a_users_wording_of_our_subtask_is_used_and_signed(tmp_path, name, asked):
+    manager = including(SUBTASK, tmp_path, "doc_to_text: 'Pick for {{source_idiom}}: {{options}}'", name)
     results = evaluate(picks("reference"), asked, DEMO, task_manager=manager, limit=2, num_fewshot=1)
     assert results["results"][asked]["acc,none"] == 1
     assert results["samples"][name][0]["arguments"][0][0].count("Pick for ") == 2
-    prompts = {leaf: config["metadata"]["signature"]["prompt"] for leaf, config in results["configs"].items()}
+    prompts = {
+        subtask: config["metadata"]["signature"]["prompt"] for subtask, config in results["configs"].items()
+    }
     assert prompts == dict.fromkeys(prompts, "authors") | {name: "custom"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("leaf", "change"), [(LEAF, "filter_list: []"), (LEAF, "dataset_path: x"), ("lotbench", "doc_to_text: x")]
+    ("subtask", "change"),
+    [(SUBTASK, "filter_list: []"), (SUBTASK, "dataset_path: x"), ("lotbench", "doc_to_text: x")],
 )
-def test_a_change_that_would_have_no_effect_is_refused(tmp_path, leaf, change):
+def test_a_change_that_would_have_no_effect_is_refused(tmp_path, subtask, change):
     with pytest.raises(IdiomAlignError, match=change.split(":")[0]):
-        including(leaf, tmp_path, change).load(leaf)
+        including(subtask, tmp_path, change).load(subtask)
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -116,13 +126,13 @@ def test_a_group_that_would_lose_our_aggregation_fails(monkeypatch):
 
 
 def test_a_direction_that_the_release_lacks_runs_by_name_and_in_a_users_group(tmp_path):
-    leaf = "gidiomalign_mcq_clean_en_fi"
-    assert leaf not in task_manager().all_tasks
-    (tmp_path / "mine.yaml").write_text(f"group: mine\ntask: [{leaf}]")
-    for asked in (leaf, "mine"):
+    subtask = "gidiomalign_mcq_clean_en_fi"
+    assert subtask not in task_manager().all_tasks
+    (tmp_path / "mine.yaml").write_text(f"group: mine\ntask: [{subtask}]")
+    for asked in (subtask, "mine"):
         results = evaluate(picks("reference"), asked, DEMO, task_manager=with_users_folder(tmp_path))
-        assert results["results"][leaf]["acc,none"] == 1
-        assert {sample["doc"]["target_lang"] for sample in results["samples"][leaf]} == {"fi"}
+        assert results["results"][subtask]["acc,none"] == 1
+        assert {sample["doc"]["target_lang"] for sample in results["samples"][subtask]} == {"fi"}
 
 
 @pytest.mark.parametrize("managers_own", [None, {"idiomalign_data": "missing"}])
@@ -136,6 +146,22 @@ def test_metadata_is_honoured_beside_a_task_manager(managers_own):
 
 
 def test_metadata_that_comes_too_late_for_a_loaded_task_is_refused():
-    leaves = list(task_manager(DEMO).load(LEAF)["tasks"].values())
+    subtasks = list(task_manager(DEMO).load(SUBTASK)["tasks"].values())
     with pytest.raises(IdiomAlignError, match="cannot change its idiomalign_data"):
-        evaluate(picks("lt"), leaves, {"idiomalign_data": "other"})
+        evaluate(picks("lt"), subtasks, {"idiomalign_data": "other"})
+
+
+@pytest.mark.slow
+def test_a_run_imports_only_its_own_protocol():
+    script = (
+        "import sys; from tests.support.harness import evaluate; "
+        "evaluate('dummy', 'gidiomalign_match_ja_en', {'idiomalign_data': 'demo'}, limit=4); "
+        "print(*(name for name in sys.modules if 'idiomalign' in name))"
+    )
+    ours = subprocess.check_output(
+        [sys.executable, "-c", script], cwd=Path(__file__).parents[2], text=True
+    ).split()
+    assert len(ours) <= 90
+    assert not [
+        name for name in ours if re.search(r"\.(generation|lotbench|embedding|report|offline)\b", name)
+    ]

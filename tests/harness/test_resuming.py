@@ -5,21 +5,19 @@ import shutil
 import subprocess
 import threading
 from collections import Counter
-from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from unittest.mock import patch
 
 import pytest
 
-from lm_eval_idiomalign.asking.store import ReplyStore
-from lm_eval_idiomalign.asking.swaps import MOST_PROBES
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.core.questions import Question
-from lm_eval_idiomalign.harness.models import servers
-from lm_eval_idiomalign.harness.models.model import Session
-from lm_eval_idiomalign.harness.models.opening import open_model
-from tests.support.harness import evaluate, lm_eval_command, run_lm_eval, saved_results
+from lm_eval_idiomalign.core.replies import Question
+from lm_eval_idiomalign.harness.back_ends import served
+from lm_eval_idiomalign.models.store import ReplyStore
+from lm_eval_idiomalign.models.swaps import MOST_PROBES
+from lm_eval_idiomalign.models.transport import Transport
+from tests.support.harness import evaluate, lm_eval_command, other_model, run_lm_eval, saved_results
 from tests.support.players import ScriptedLM, picks
 from tests.support.served import DEMO, TASK, metadata, over_chat, right, score, wrong
 from tests.support.server import FAULTS, REFUSALS, Cut, completion, error
@@ -40,6 +38,7 @@ def paid(results):
     return usage["replies"] - usage["reused"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cached", [False, True])
 def test_a_short_check_after_a_crash_costs_the_rerun_nothing(serve, tmp_path, cached):
     server, options = serve(right), {"use_cache": str(tmp_path / "db")} if cached else {}
@@ -71,6 +70,7 @@ def test_a_failure_after_the_replies_keeps_them(serve):
     assert paid(over_chat(server)) == 0
 
 
+@pytest.mark.slow
 def test_the_command_finishes_a_run_only_once_its_results_are_saved(serve, tmp_path):
     server = serve(right)
     (tmp_path / "file").touch()
@@ -157,10 +157,12 @@ def test_an_unknown_model_with_hidden_state_is_not_resumed():
 
 def test_a_reply_outlives_the_date_in_its_chat_template(tiny_model):
     def ask(day, reply):
-        model = open_model("hf", f"pretrained={tiny_model}", "OTHER", Session.named("test"))
-        model.lm.tokenizer.chat_template = 'Today: {{ strftime_now("%d %b %Y") }}\n{{ messages[0].content }}'
+        model = other_model("hf", f"pretrained={tiny_model}")
+        model.back_end.lm.tokenizer.chat_template = (
+            'Today: {{ strftime_now("%d %b %Y") }}\n{{ messages[0].content }}'
+        )
         assert model.render("?") == f"Today: {datetime.now():%d %b %Y}\n?"
-        model.lm.generate_until = lambda requests: [reply]
+        model.back_end.lm.generate_until = lambda requests: [reply]
         return model.asker(render=lambda text: f"Today: {day:%d %b %Y}\n{text}")([Question("?")])
 
     assert ask(datetime.now() - timedelta(days=1), "first") == ask(datetime.now(), "second") == ["first"]
@@ -170,9 +172,8 @@ def test_a_cache_file_of_version_0_1_0_serves_its_finished_replies(serve, tmp_pa
     """That version wrote it from a scripted server. The second of its three answers was cut off."""
     shutil.copyfile(Path(__file__).parent / "stored" / "cache_0.1.0_rank0.db", tmp_path / "old_rank0.db")
     server = serve(lambda call: "No" if call.body["model"] == "judge" else "Answer: C")
-    chat_server = servers.ChatServer
     # The address is part of the stored keys, so it stays and only the client is sent to our server.
-    monkeypatch.setattr(servers, "ChatServer", lambda *a, **k: replace(chat_server(*a, **k), url=server.url))
+    monkeypatch.setattr(served, "Transport", lambda url, *rest: Transport(server.url, *rest))
     address = "base_url=http://127.0.0.1:9/v1/chat/completions"
     judge = {"lotbench_judge": "local-chat-completions", "lotbench_judge_args": f"model=judge,{address}"}
     settings = DEMO | judge | {"lotbench_rounds": 2, "lotbench_repeats": 1, "lotbench_judge_check": "no"}
@@ -195,6 +196,7 @@ def test_a_cache_file_of_version_0_1_0_serves_its_finished_replies(serve, tmp_pa
     assert {call.body["model"] for call in server.calls[1:]} == {"judge"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1])
 def test_faults_kills_and_restarts_give_the_undisturbed_score(serve, tmp_path, seed):
     chance, in_flight, lock = random.Random(seed), 3, threading.Lock()

@@ -1,4 +1,4 @@
-"""A catalogue row is all that the harness needs to run a task."""
+"""Data, a prompt and a scorer are all that the harness needs to run a task."""
 
 import re
 import shutil
@@ -10,40 +10,55 @@ from hypothesis import strategies as st
 from lm_eval.tasks import TaskManager
 
 from idiomalign_tasks import TASK_FOLDER, generate
-from lm_eval_idiomalign.catalogue import table
-from lm_eval_idiomalign.catalogue.mcq import ChoiceByReply
-from lm_eval_idiomalign.catalogue.metric import Metric
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.data.rows import Item
-from lm_eval_idiomalign.harness.tasks import shares
+from lm_eval_idiomalign.match import task as match
+from lm_eval_idiomalign.mcq import task as mcq
+from lm_eval_idiomalign.readers import REVISIONS
+from lm_eval_idiomalign.tasks.idiom_data import IdiomData
+from lm_eval_idiomalign.tasks.registry import all_tasks
+from lm_eval_idiomalign.tasks.sampling import chosen_rows, rank_share
+from lm_eval_idiomalign.tasks.task import Metric, Task
 from tests.support.harness import evaluate, evaluate_on_ranks
-from tests.support.players import ScriptedLM, picks
+from tests.support.players import ScriptedLM
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 
 
-def test_the_documented_variant_is_a_prompt_function_and_one_row(tmp_path, monkeypatch):
+@pytest.mark.slow
+@pytest.mark.parametrize("protocol", [mcq, match])
+def test_the_documented_variant_is_sent_and_signed(protocol, tmp_path, monkeypatch):
     function, row = re.findall(r"```python\n(.*?)```", (DOCS / "development.md").read_text("utf-8"), re.S)
-    names = vars(table) | {"Item": Item}
+    names = dict(vars(protocol))
     exec(function, names)
+    if protocol is match:
+        row = row.replace("mcq", "match").replace("ChoiceScorer", "LetterScorer")
     task = eval(row, names)
-    monkeypatch.setitem(table.TASKS, task.name, task)
+    monkeypatch.setattr(protocol, "TASKS", (*protocol.TASKS, task))
     shutil.copytree(TASK_FOLDER, tmp_path / "tasks", ignore=shutil.ignore_patterns("generated"))
     monkeypatch.setattr(generate, "FOLDER", tmp_path / "tasks" / "generated")
     generate.main()
 
-    manager, player = TaskManager(include_path=tmp_path, include_defaults=False), picks("lt")
+    manager = TaskManager(include_path=tmp_path, include_defaults=False)
+    player = ScriptedLM(lambda request: "ABCD"[request.doc["answer"]])
     results = evaluate(player, task.name, {"idiomalign_data": "demo"}, task_manager=manager, limit=2)
-    assert results["groups"]["gidiomalign_mcq_warned"]["lt_rate,none"] == 1
+    assert results["groups"][task.name]["acc,none"] == 1
     assert all(request.args[0].endswith("It is wrong.\n") for request in player.requests)
-    assert results["configs"]["gidiomalign_mcq_warned_zh_en"]["metadata"]["signature"]["prompt"] == "warned"
+    assert results["configs"][f"{task.name}_zh_en"]["metadata"]["signature"]["prompt"] == "warned"
 
 
-class Fours(ChoiceByReply):
-    """Scores each item by the share of right answers in its set of four."""
+def test_a_change_of_a_reader_raises_the_version_of_every_task_that_uses_it(monkeypatch):
+    before = {task.name: task.scorer.version for task in all_tasks()}
+    monkeypatch.setitem(REVISIONS, "choice", REVISIONS["choice"] + 1)
+    raised = {task.name for task in all_tasks() if task.scorer.version > before[task.name]}
+    assert {"gidiomalign_match", "gidiomalign_mcq_clean", "gidiomalign_demo_mcq", "lotbench_choice"} <= raised
+    assert raised.isdisjoint({"gidiomalign_match_cloze", "gidiomalign_mcq_ll", "gidiomalign_gen"})
 
+
+class InFours(IdiomData):
     unit = 4
 
+
+class ShareOfFour(mcq.ChoiceScorer):
     @property
     def metrics(self):
         return {"set_acc": Metric("Right answers in the item's set.")}
@@ -53,19 +68,20 @@ class Fours(ChoiceByReply):
         return [{"set_acc": sum(right[n - n % 4 :][:4]) / 4} for n in range(len(rows))]
 
 
-FOURS = Fours("fours", "Made up.", data="demo")
+NAME = "gidiomalign_mcq_fours"
+FOURS = Task(NAME, "Made up.", "mcq", InFours("mcq", pinned="demo"), mcq.LetterPrompt(), ShareOfFour())
 
 
 def player_of_fours():
-    table.TASKS["fours"] = FOURS  # Here, so that each rank's process has the row too.
+    mcq.TASKS = (*mcq.TASKS, FOURS)  # Here, so that each rank's process has the task too.
     return ScriptedLM(lambda request: "A")
 
 
 @pytest.fixture
 def fours(tmp_path, monkeypatch):
-    monkeypatch.setitem(table.TASKS, "fours", FOURS)
+    monkeypatch.setattr(mcq, "TASKS", mcq.TASKS)  # Restored afterwards.
     path = tmp_path / "fours.yaml"
-    path.write_text(f"include: {generate.template(FOURS)}\ntask: fours\ndataset_path: fours\n")
+    path.write_text(f"include: {generate.template(FOURS)}\ntask: fours\ndataset_path: {NAME}\n")
     return str(path)
 
 
@@ -74,7 +90,7 @@ def set_scores(results):
 
 
 def expected(positions):
-    right = [row.answer == 0 for row in FOURS.open({}).rows["fours"]]
+    right = [row.answer == 0 for row in FOURS.open({}).rows[NAME]]
     return {n: sum(right[n - n % 4 :][:4]) / 4 for n in positions}
 
 
@@ -93,6 +109,7 @@ def test_samples_must_be_whole_units_in_any_order(fours):
     assert not player.requests
 
 
+@pytest.mark.slow
 def test_ranks_never_part_a_unit(fours):
     results = evaluate_on_ranks(2, player_of_fours, fours, limit=9)
     assert results["n-samples"]["fours"]["effective"] == 12
@@ -101,8 +118,8 @@ def test_ranks_never_part_a_unit(fours):
 
 @given(st.integers(1, 9), st.integers(1, 4), st.integers(1, 40), st.integers(1, 5))
 def test_the_ranks_shares_are_whole_units_that_cover_the_limit(units, unit, limit, world_size):
-    chosen = shares.chosen("leaf", units * unit, unit, limit, None)
-    own = [shares.share(chosen, unit, rank, world_size) for rank in range(world_size)]
+    chosen = chosen_rows("subtask", units * unit, unit, limit, None)
+    own = [rank_share(chosen, unit, rank, world_size) for rank in range(world_size)]
     assert min(limit, units * unit) <= len(chosen) < limit + unit
     assert sorted(position for share in own for position in share) == chosen
     assert all(len({position // unit for position in share}) * unit == len(share) for share in own)

@@ -2,17 +2,17 @@
 
 import pytest
 
-from lm_eval_idiomalign.catalogue.table import TASKS
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.core.stats import Scores, estimate
+from lm_eval_idiomalign.core.stats import Scores, mean_interval
 from lm_eval_idiomalign.data.benchmark import open_benchmark
+from lm_eval_idiomalign.tasks.registry import task_named
 from tests.support.harness import evaluate, evaluate_on_ranks
 from tests.support.players import ScriptedLM, picks
 
 DEMO = {"idiomalign_data": "demo"}
 
 
-METRICS = tuple(TASKS["gidiomalign_mcq"].metrics)
+METRICS = tuple(task_named("gidiomalign_mcq").metrics)
 
 
 def always_a():
@@ -27,8 +27,8 @@ def test_the_reference_player_is_perfect_on_the_release(release, task):
     assert len(results["configs"]) == 30
     assert results["group_subtasks"][task] == [f"{task}_{name}_target" for name in ("en", "other", "zh")]
     # The key of 48 items names a copy of the reference.
-    strict = [results["results"][leaf] for leaf in results["configs"]]
-    assert round(sum((1 - leaf["acc_strict,none"]) * leaf["sample_len"] for leaf in strict)) == 48
+    strict = [results["results"][subtask] for subtask in results["configs"]]
+    assert round(sum((1 - subtask["acc_strict,none"]) * subtask["sample_len"] for subtask in strict)) == 48
     assert results["configs"][f"{task}_zh_en"]["metadata"]["signature"]["data"] == "release"
 
 
@@ -49,34 +49,35 @@ def test_the_literal_player_is_wrong_except_where_the_literal_option_is_the_refe
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["lt", "lc", "ca"])
 @pytest.mark.parametrize("variant", ["", "_ll", "_clean", "_clean_ll", "_blind", "_clean_blind"])
 def test_errors_are_attributed_to_their_type(kind, variant):
     task = f"gidiomalign_mcq{variant}"
     group = evaluate(picks(kind), task, DEMO, limit=2)["groups"][task]
-    metrics = TASKS[task].metrics
+    metrics = task_named(task).metrics
     assert {name: group[f"{name},none"] for name in metrics} == {m: m == f"{kind}_rate" for m in metrics}
 
 
 def test_a_group_is_the_mean_of_its_directions_with_an_error_clustered_by_pair(release):
     results = evaluate(always_a(), "gidiomalign_mcq", {"idiomalign_data": str(release)}, limit=0.02)
-    leaves = [
+    subtasks = [
         Scores([s["acc"] for s in samples], [s["doc"]["pair_id"] for s in samples])
         for samples in results["samples"].values()
     ]
     group = results["groups"]["gidiomalign_mcq"]
-    assert group["acc,none"] == pytest.approx(sum(sum(x.values) / len(x.values) for x in leaves) / 30)
-    assert group["acc_stderr,none"] == estimate(leaves).stderr
+    assert group["acc,none"] == pytest.approx(sum(sum(x.values) / len(x.values) for x in subtasks) / 30)
+    assert group["acc_stderr,none"] == mean_interval(subtasks).stderr
     assert sum(group[f"{name},none"] for name in METRICS[:5]) == pytest.approx(1)
 
 
-def test_single_item_leaves_leave_the_group_an_error():
+def test_single_item_subtasks_leave_the_group_an_error():
     results = evaluate(always_a(), "gidiomalign_mcq", DEMO, limit=1)
     assert results["results"]["gidiomalign_mcq_zh_en"]["acc_stderr,none"] == "N/A"
     assert results["groups"]["gidiomalign_mcq"]["acc_stderr,none"] > 0
 
 
-def test_a_group_takes_its_leaves_from_the_dataset():
+def test_a_group_takes_its_subtasks_from_the_dataset():
     results = evaluate(always_a(), "gidiomalign_mcq", DEMO, limit=1)
     assert set(results["configs"]) == {
         f"gidiomalign_mcq_{d}" for d in open_benchmark("demo").directions("mcq")
@@ -123,6 +124,7 @@ def test_chosen_samples_and_predict_only():
     assert predicted["samples"][task][0]["resps"] == [["A"]]
 
 
+@pytest.mark.slow
 def test_several_ranks_score_as_one_even_when_a_rank_has_no_item():
     tasks = ["gidiomalign_mcq", "gidiomalign_mcq_ll_zh_en"]
     samples = {

@@ -2,8 +2,8 @@
 
 import pytest
 
-from lm_eval_idiomalign.asking.swaps import MOST_PROBES
 from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.models.swaps import MOST_PROBES
 from tests.support.harness import evaluate
 from tests.support.served import DEMO
 from tests.support.server import FAULTS, Raw, error

@@ -6,13 +6,10 @@ import shutil
 import pytest
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.core.questions import Question
-from lm_eval_idiomalign.core.replies import CUT_MARK
+from lm_eval_idiomalign.core.replies import CUT_MARK, Question
 from lm_eval_idiomalign.core.text import comparison_form
 from lm_eval_idiomalign.data.benchmark import open_benchmark
-from lm_eval_idiomalign.harness.models.model import Session
-from lm_eval_idiomalign.harness.models.opening import open_model
-from tests.support.harness import evaluate
+from tests.support.harness import evaluate, other_model
 from tests.support.players import picks
 from tests.support.served import DEMO, TASK, metadata, over_chat, right, score
 from tests.support.server import Cut, Raw
@@ -195,17 +192,15 @@ def test_likelihoods_from_a_chat_api_are_refused_before_any_call(serve):
 def test_a_second_model_gets_only_its_own_key(serve, monkeypatch, back_end):
     monkeypatch.setenv("OPENAI_API_KEY", "players")
     server = serve(lambda call: "yes")
-    open_model(back_end, server.chat_args(), "OTHER", Session.named("test")).asker()([Question("?")])
+    other_model(back_end, server.chat_args()).asker()([Question("?")])
     monkeypatch.setenv("OTHER_API_KEY", "judges")
-    open_model(back_end, server.chat_args(), "OTHER", Session.named("test")).asker()([Question("?")])
+    other_model(back_end, server.chat_args()).asker()([Question("?")])
     assert [call.header("Authorization") for call in server.calls] == [None, "Bearer judges"]
 
 
 def test_each_repeat_has_its_own_seed_and_equal_questions_are_paid_once(serve):
     server = serve(lambda call: str(call.body["seed"]))
-    ask = open_model("local-chat-completions", server.chat_args(), "OTHER", Session.named("test")).asker(
-        {"temperature": 1.0}
-    )
+    ask = other_model("local-chat-completions", server.chat_args()).asker({"temperature": 1.0})
     assert ask([Question("?", repeat=repeat) for repeat in (0, 1, 2, 1)]) == ["1234", "1235", "1236", "1235"]
     assert len(server.calls) == 3
 
@@ -213,7 +208,7 @@ def test_each_repeat_has_its_own_seed_and_equal_questions_are_paid_once(serve):
 def test_a_local_reply_gets_more_room_only_while_it_is_getting_somewhere(tiny_model):
     import random
 
-    model = open_model("hf", f"pretrained={tiny_model}", "OTHER", Session.named("test"))
+    model = other_model("hf", f"pretrained={tiny_model}")
     thought = "<think>" + "".join(random.Random(0).choices("abcdefghij ", k=2000)) + "</think>B"
     whole = {"short": "B", "loop": "again " * 2000, "long": thought}
     caps = {name: [] for name in whole}
@@ -223,17 +218,15 @@ def test_a_local_reply_gets_more_room_only_while_it_is_getting_somewhere(tiny_mo
             caps[request.args[0]].append(request.args[1]["max_gen_toks"])
         return [whole[request.args[0]][: request.args[1]["max_gen_toks"]] for request in requests]
 
-    model.lm.generate_until = generate
+    model.back_end.lm.generate_until = generate
     replies = model.asker(render=str)([Question(name) for name in whole])
     assert replies == ["B", whole["loop"][:256] + CUT_MARK, thought]
     assert caps == {"short": [256], "loop": [256], "long": [256, 3840]}
 
 
 def test_reasoning_opened_by_the_template_and_cut_off_is_not_an_answer(tiny_model):
-    model = open_model(
-        "hf", f"pretrained={tiny_model},think_end_token=</think>", "OTHER", Session.named("test")
-    )
-    model.lm.generate_until = lambda requests: ["Answer: B" + "x" * 55]
+    model = other_model("hf", f"pretrained={tiny_model},think_end_token=</think>")
+    model.back_end.lm.generate_until = lambda requests: ["Answer: B" + "x" * 55]
     [reply] = model.asker({"max_gen_toks": 64}, lambda text: text + "<think>\n")([Question("?")])
     assert reply.startswith("<think>Answer")
 
@@ -267,8 +260,8 @@ def test_likelihoods_from_a_completions_api(serve, tiny_model, chat):
 
 
 def test_a_models_own_token_limit_does_not_undercut_the_cap(tiny_model):
-    model = open_model("hf", f"pretrained={tiny_model}", "OTHER", Session.named("test"))
-    model.lm.model.generation_config.max_new_tokens = 2
+    model = other_model("hf", f"pretrained={tiny_model}")
+    model.back_end.lm.model.generation_config.max_new_tokens = 2
     [reply] = model.asker({"max_gen_toks": 24, "min_new_tokens": 24})([Question("?")])
     assert len(reply.removesuffix(CUT_MARK)) > 12
-    assert model.lm.model.generation_config.max_new_tokens == 2
+    assert model.back_end.lm.model.generation_config.max_new_tokens == 2

@@ -7,9 +7,9 @@ from types import ModuleType, SimpleNamespace
 
 import pytest
 
-from lm_eval_idiomalign.core.questions import Question
-from lm_eval_idiomalign.harness.models.model import Model, Session
-from tests.support.harness import evaluate
+from lm_eval_idiomalign.core.replies import Question
+from lm_eval_idiomalign.models.model import Model
+from tests.support.harness import evaluate, new_session
 from tests.support.tiny import byte_tokenizer
 
 WINDOW = 2048
@@ -69,9 +69,9 @@ def test_prompts_arrive_whole_and_cut_replies_are_unfinished(vllm, chat):
 
 def test_each_repeat_and_each_seed_of_the_run_sends_its_own_seed(vllm):
     for seed in (1, 2):
-        session = Session.named("test")
+        session = new_session()
         session.seed = seed
-        Model(vllm, session).asker({"temperature": 1}, str)([Question("?", repeat=n) for n in range(2)])
+        Model(vllm, session, {}).asker({"temperature": 1}, str)([Question("?", repeat=n) for n in range(2)])
     assert len(set(vllm.model.seeds) - {None}) == 4
 
 

@@ -8,7 +8,7 @@ from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
-from lm_eval_idiomalign.harness.models.fast_hf import PrefixSharingLM
+from lm_eval_idiomalign.harness.fast_hf import PrefixSharingLM
 
 SPECIAL = ["<pad>", "<s>", "</s>"]
 VOCABULARY = len(SPECIAL) + 256

@@ -1,21 +1,21 @@
-"""A model that the back end loaded itself is rearranged in memory, and must stay the same model."""
+"""A model that the back end loaded itself runs through oneDNN, and must stay the same model."""
 
 import pytest
 import torch
 
-from lm_eval_idiomalign.harness.models.identity import identify
 from lm_eval_idiomalign.inference.support import MODEL_TYPES
+from lm_eval_idiomalign.models.identity import identify
 from tests.inference.shapes import assert_close, ours, scoring, stock, tiny_model, writing
 from tests.support.harness import evaluate
 
-WIDE = {"intermediate_size": 200}  # So that a weight spans whole pages, and parts of two more.
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize(
     ("model_type", "tied"), [("llama", True), *((name, False) for name in MODEL_TYPES if name != "gemma3")]
 )
 def test_the_answers_the_weights_and_their_file_stay_the_same(model_type, tied, tmp_path):
-    model = tiny_model(model_type, tie_word_embeddings=tied, **WIDE)
+    model = tiny_model(model_type, tie_word_embeddings=tied)
     model.save_pretrained(tmp_path)
     saved = (tmp_path / "model.safetensors").read_bytes()
     fast, plain = ours(str(tmp_path), device="cpu"), stock(model)
@@ -24,21 +24,19 @@ def test_the_answers_the_weights_and_their_file_stay_the_same(model_type, tied, 
     assert_close(fast.loglikelihood(scoring()), plain.loglikelihood(scoring()))
     requests = writing(max_gen_toks=3)[:2]
     assert fast.generate_until(requests) == plain.generate_until(requests)
-    weights = {name: weight.to_dense() for name, weight in fast.model.state_dict().items()}
-    torch.testing.assert_close(weights, model.state_dict(), rtol=0, atol=0)
+    torch.testing.assert_close(fast.model.state_dict(), model.state_dict(), rtol=0, atol=0)
     assert (tmp_path / "model.safetensors").read_bytes() == saved
 
 
 @pytest.mark.parametrize("saved_as", [torch.bfloat16, torch.float32])
-def test_bfloat16_gives_the_likelihoods_of_the_model_before_it_was_rearranged(saved_as, tmp_path):
-    model = tiny_model(**WIDE).to(saved_as)
+def test_bfloat16_gives_the_likelihoods_of_the_model_without_onednn(saved_as, tmp_path):
+    model = tiny_model().to(saved_as)
     model.save_pretrained(tmp_path)
     loaded = {"device": "cpu", "dtype": "bfloat16"}
     # The back end leaves a model that is passed in as it is.
     fast, untouched = ours(str(tmp_path), **loaded), ours(stock(str(tmp_path), **loaded).model)
     found, expected = ([score for score, _ in lm.loglikelihood(scoring())] for lm in (fast, untouched))
     assert found == pytest.approx(expected, rel=0.02)
-    assert not any(weight.is_mkldnn for weight in untouched.model.parameters())
 
 
 @pytest.mark.parametrize("dora", [False, True])

@@ -5,9 +5,11 @@ from lm_eval.models.huggingface import HFLM
 
 from lm_eval_idiomalign.data.benchmark import open_benchmark
 from lm_eval_idiomalign.generation.prompts import CONDITIONS, build_prompt
-from lm_eval_idiomalign.harness.models.fast_hf import PrefixSharingLM
+from lm_eval_idiomalign.harness.fast_hf import PrefixSharingLM
 from tests.inference.shapes import assert_close, scoring, writing
 from tests.support.harness import evaluate, run_lm_eval, saved_samples
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")

@@ -12,6 +12,8 @@ from lm_eval_idiomalign.inference.drafts import Drafter
 from lm_eval_idiomalign.inference.support import MODEL_TYPES
 from tests.inference.shapes import PROMPTS, assert_close, ours, scoring, stock, tiny_model, writing
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def never_the_stock_path(caplog):

@@ -8,6 +8,8 @@ from lm_eval.api.instance import Instance
 from lm_eval_idiomalign.inference.attention import Layer
 from tests.inference.shapes import PROMPTS, VOCABULARY, ours, scoring, stock, tiny_config, tiny_model, writing
 
+pytestmark = pytest.mark.slow
+
 
 class OwnCode(transformers.LlamaForCausalLM):
     pass

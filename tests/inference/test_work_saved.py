@@ -6,10 +6,12 @@ import pytest
 import torch
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.harness.models import fast_hf
+from lm_eval_idiomalign.harness import fast_hf
 from lm_eval_idiomalign.inference.cohort import Cohort
 from lm_eval_idiomalign.inference.drafts import Drafter
 from tests.inference.shapes import OPENING, PROMPTS, assert_close, ours, scoring, stock, tiny_model, writing
+
+pytestmark = pytest.mark.slow
 
 
 def watch(lm):

@@ -8,14 +8,13 @@ from functools import cache
 
 from PIL import Image
 
-from lm_eval_idiomalign.core.judges import Decider
-from lm_eval_idiomalign.lotbench.check import check_triples
+from lm_eval_idiomalign.judge.decider import Decider
 from lm_eval_idiomalign.lotbench.game import Match
 from lm_eval_idiomalign.lotbench.items import About, LotItem, WrittenBy, write_items
-from lm_eval_idiomalign.lotbench.judge import condition_prompts
-from lm_eval_idiomalign.lotbench.page import Page
-from lm_eval_idiomalign.lotbench.progress import PlayFolder
-from lm_eval_idiomalign.lotbench.sitting import Sitting
+from lm_eval_idiomalign.lotbench.judge import check_triples, condition_prompts
+from lm_eval_idiomalign.lotbench.play.page import Page
+from lm_eval_idiomalign.lotbench.play.progress import PlayFolder
+from lm_eval_idiomalign.lotbench.play.sitting import Sitting
 from lm_eval_idiomalign.lotbench.transcripts import Rules
 
 FIELDS = ("picture", "caption", "response", "answer", "explanation", "clues", "chain")

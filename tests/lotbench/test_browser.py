@@ -11,12 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from lm_eval_idiomalign.lotbench import page as serving
+from lm_eval_idiomalign.lotbench.play import page as serving
 from lm_eval_idiomalign.lotbench.saved import read_runs
 from tests.lotbench import table
 from tests.lotbench.table import served, sit
 
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")]
 sync_api = pytest.importorskip("playwright.sync_api")
 expect = sync_api.expect
 

@@ -5,17 +5,16 @@ from math import comb
 
 import pytest
 
-from lm_eval_idiomalign.catalogue.sources import Sources
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.core.judge_check import JudgeCheck, check_fault
-from lm_eval_idiomalign.harness.tasks.game import GameLeaf
-from lm_eval_idiomalign.lotbench.check import check_triples, held_out
+from lm_eval_idiomalign.harness.tasks.subtask import Subtask
+from lm_eval_idiomalign.judge.check import JudgeCheck, check_fault
+from lm_eval_idiomalign.lotbench.judge import check_triples, held_out, read_yes_no
 from lm_eval_idiomalign.lotbench.saved import read_runs
 from lm_eval_idiomalign.lotbench.triples import open_triples
-from lm_eval_idiomalign.lotbench.verdicts import read_yes_no
-from lm_eval_idiomalign.results.pages.leaderboard import ALL, build_boards
-from lm_eval_idiomalign.results.pages.report import build_report
-from lm_eval_idiomalign.results.submit.verify import verify_all
+from lm_eval_idiomalign.report.leaderboard import ALL, build_boards
+from lm_eval_idiomalign.report.page import build_report
+from lm_eval_idiomalign.results.verify import verify_all
+from lm_eval_idiomalign.tasks.sources import Sources
 from tests.lotbench import table
 from tests.results.making import idiomalign, save
 from tests.stored import stored  # noqa: F401
@@ -23,7 +22,7 @@ from tests.support.harness import evaluate, saved_results
 from tests.support.players import ScriptedLM
 from tests.support.server import REFUSALS, completion
 
-pytestmark = pytest.mark.usefixtures("game")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("game")]
 
 TASK = "lotbench_text"
 CHECKED = {"lotbench_judge_check": "yes", "lotbench_rounds": 1, "lotbench_repeats": 1}
@@ -194,13 +193,13 @@ def test_too_many_void_episodes_stop_the_run_and_are_asked_anew(touchy, judge):
 
 def test_void_episodes_are_counted_over_all_ranks(judge, monkeypatch):
     """The first rank has one void episode of the run's 20, and the other rank's scores bring a second."""
-    aggregate = GameLeaf.aggregate
+    aggregate = Subtask.aggregate
 
-    def with_another_ranks(leaf, raw):
+    def with_another_ranks(subtask, raw):
         raw["void_rate", "none"][-1] += 1 / 5
-        return aggregate(leaf, raw)
+        return aggregate(subtask, raw)
 
-    monkeypatch.setattr(GameLeaf, "aggregate", with_another_ranks)
+    monkeypatch.setattr(Subtask, "aggregate", with_another_ranks)
     judge.reply = lambda call: "Hm." if "rude" in call.text else table.judge(call.text)
     with pytest.raises(IdiomAlignError, match="in 2 of 20 episodes"):
         evaluate(provoking(1), TASK, {"lotbench_repeats": 5})

@@ -2,13 +2,11 @@ import json
 
 import pytest
 
-from lm_eval_idiomalign.harness.models.judge import JudgeSpec
-from lm_eval_idiomalign.harness.models.model import Session
-from lm_eval_idiomalign.lotbench.judge import condition_prompts
+from lm_eval_idiomalign.judge.opening import decider_of
+from lm_eval_idiomalign.lotbench.judge import YES_OR_NO, condition_prompts
 from lm_eval_idiomalign.lotbench.triples import open_triples
-from lm_eval_idiomalign.lotbench.verdicts import YES_OR_NO
 from tests.lotbench import table
-from tests.support.harness import evaluate
+from tests.support.harness import evaluate, other_model
 from tests.support.players import ScriptedLM
 from tests.support.server import REFUSALS
 
@@ -96,14 +94,13 @@ def test_a_refused_chain_counts_as_refused(serve, tmp_path):
 def test_a_local_judge_is_weighed_by_its_next_token(tiny_model):
     import torch
 
-    spec = JudgeSpec("hf", {"pretrained": str(tiny_model), "device": "cpu", "max_gen_toks": 4})
-    model = spec.open(Session.named("test"))
-    judge, context = spec.decider(model), model.render("Well?")
+    model = other_model("hf", {"pretrained": str(tiny_model), "device": "cpu", "max_gen_toks": 4})
+    judge, context = decider_of(model), model.render("Well?")
 
     def probability(word):
-        ids = model.lm.tokenizer(context + word, return_tensors="pt").input_ids
+        ids = model.back_end.lm.tokenizer(context + word, return_tensors="pt").input_ids
         with torch.no_grad():
-            steps = model.lm.model(ids).logits[0, :-1].softmax(-1).gather(1, ids[0, 1:, None])
+            steps = model.back_end.lm.model(ids).logits[0, :-1].softmax(-1).gather(1, ids[0, 1:, None])
         return steps[-len(word) - 1 :].double().prod().item()  # The harness moves the last newline over.
 
     expected = [probability(word) for word in YES_OR_NO.words]

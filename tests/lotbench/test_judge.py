@@ -1,12 +1,11 @@
 import pytest
 
-from lm_eval_idiomalign.core.judges import Decider
 from lm_eval_idiomalign.core.replies import CUT_MARK
+from lm_eval_idiomalign.judge.decider import Decider
 from lm_eval_idiomalign.lotbench.chains import build_chains
 from lm_eval_idiomalign.lotbench.daeso import judge_triples, score_triple
-from lm_eval_idiomalign.lotbench.judge import condition_prompts, oracle_prompt
+from lm_eval_idiomalign.lotbench.judge import YES_OR_NO, condition_prompts, oracle_prompt, read_yes_no
 from lm_eval_idiomalign.lotbench.triples import Triple
-from lm_eval_idiomalign.lotbench.verdicts import YES_OR_NO, read_yes_no
 from tests.lotbench import table
 from tests.lotbench.table import Recorded, item
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from lm_eval_idiomalign.lotbench.questions import read_question
-from lm_eval_idiomalign.lotbench.reading import read_answer
-from lm_eval_idiomalign.lotbench.verdicts import read_yes_no
+from lm_eval_idiomalign.lotbench.judge import read_yes_no
+from lm_eval_idiomalign.readers.guess import read_answer
+from lm_eval_idiomalign.readers.question import read_question
 from tests.lotbench.table import item, move, sit
 
 MOVES = [json.loads(line) for line in Path(__file__).with_name("moves.jsonl").read_bytes().splitlines()]

@@ -4,9 +4,9 @@ from hypothesis import strategies as st
 
 from lm_eval_idiomalign.core.replies import CUT_MARK
 from lm_eval_idiomalign.lotbench.items import open_items
-from lm_eval_idiomalign.lotbench.questions import MAX_QUESTION, read_question
-from lm_eval_idiomalign.lotbench.reading import read_answer
 from lm_eval_idiomalign.lotbench.triples import open_triples
+from lm_eval_idiomalign.readers.guess import read_answer
+from lm_eval_idiomalign.readers.question import MAX_QUESTION, read_question
 from tests.lotbench.table import item
 
 ITEM = item()

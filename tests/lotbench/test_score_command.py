@@ -25,6 +25,7 @@ def saved(folder, lines, encoding="utf-8"):
     return path
 
 
+@pytest.mark.slow
 def test_scoring_loads_no_model_library(items, tmp_path):
     code = (
         "import sys; from lm_eval_idiomalign.cli.main import app; app(standalone_mode=False); "

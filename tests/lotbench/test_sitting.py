@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.lotbench.game import play
 from lm_eval_idiomalign.lotbench.items import open_items
-from lm_eval_idiomalign.lotbench.progress import PlayFolder, claimed
+from lm_eval_idiomalign.lotbench.play.progress import PlayFolder, claimed
+from lm_eval_idiomalign.lotbench.play.sitting import Sitting
+from lm_eval_idiomalign.lotbench.play.view import render
 from lm_eval_idiomalign.lotbench.saved import read_runs
 from lm_eval_idiomalign.lotbench.scoring import score_transcript
-from lm_eval_idiomalign.lotbench.sitting import Sitting
-from lm_eval_idiomalign.lotbench.view import render
 from tests.lotbench import table
 from tests.lotbench.table import Recorded, match, move, sit
 from tests.stored import stored  # noqa: F401

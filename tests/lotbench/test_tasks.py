@@ -3,8 +3,8 @@
 import base64
 import io
 import json
+import re
 import subprocess
-import sys
 import threading
 from collections import Counter
 from itertools import count
@@ -12,11 +12,11 @@ from itertools import count
 import pytest
 from PIL import Image
 
-from lm_eval_idiomalign.asking.swaps import MOST_PROBES
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.lotbench.prompts import PLAIN_STOPS
 from lm_eval_idiomalign.lotbench.saved import read_runs
 from lm_eval_idiomalign.lotbench.transcripts import decode
+from lm_eval_idiomalign.models.swaps import MOST_PROBES
 from tests.lotbench import table
 from tests.support.harness import (
     evaluate,
@@ -29,7 +29,7 @@ from tests.support.harness import (
 from tests.support.players import ScriptedLM
 from tests.support.server import Raw
 
-pytestmark = pytest.mark.usefixtures("game")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("game")]
 
 CREATIVITY = pytest.approx(sum(table.CREATIVITY.values()) / 4)
 CHAT = "local-chat-completions"
@@ -189,18 +189,15 @@ def test_a_back_end_without_pictures_is_refused(player, judge):
     assert player.calls == judge.calls == []
 
 
-def test_judge_arguments_that_the_harness_splits_are_refused(monkeypatch, judge):
+def test_judge_arguments_that_the_harness_splits_are_refused(judge):
     split = f"lotbench_judge={CHAT},lotbench_judge_args=model=x,base_url={judge.url},lotbench_rounds=1"
-    monkeypatch.setattr(sys, "argv", ["lm_eval", "--metadata", split])
-    with pytest.raises(IdiomAlignError, match=r"so base_url would not reach(?s:.*)JSON form"):
-        evaluate(scripted(), "lotbench_text")
+    done = run_lm_eval("--model", "dummy", "--tasks", "lotbench_text", "--metadata", split, check=False)
+    assert done.returncode == 1
+    assert re.search(r"so base_url would not reach(?s:.*)JSON form", done.stderr)
 
 
-def test_judge_arguments_can_be_json(monkeypatch, judge):
+def test_judge_arguments_can_be_json(judge):
     arguments = {"model": "in-json", "base_url": judge.url}
-    monkeypatch.setattr(
-        sys, "argv", ["lm_eval", "--metadata", json.dumps({"lotbench_judge_args": "a=b,c=d"})]
-    )
     for given in (arguments, json.dumps(arguments)):
         results = evaluate(scripted(), "lotbench_text", {"lotbench_judge_args": given}, limit=1)
         assert results["configs"]["lotbench_text"]["metadata"]["signature"]["judge"] == "in-json"

@@ -8,7 +8,7 @@ from contextlib import nullcontext
 import msgspec
 from PIL import Image
 
-from idiomalign_builder.distractors.writer import Writer
+from idiomalign_builder.writer import Writer
 from lm_eval_idiomalign.lotbench.items import About, LotItem, WrittenBy, write_items
 
 ABOUT = About(name="made-up", credit="nobody", licence="MIT")

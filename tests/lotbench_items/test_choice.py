@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.replies import CUT_MARK
-from lm_eval_idiomalign.lotbench.choice import CHANCE, choice_questions, choice_signature, score_reply
+from lm_eval_idiomalign.lotbench.choice import CHANCE, TASK, choice_questions, score_reply
 from lm_eval_idiomalign.lotbench.items import open_items
-from lm_eval_idiomalign.lotbench.ranking import read_ranking
+from lm_eval_idiomalign.readers.ranking import read_ranking
 from tests.lotbench_items.made_up import BY_PEOPLE, ITEM, changed, save_set
 from tests.support.harness import evaluate, run_lm_eval, saved_results, saved_samples
 from tests.support.players import ScriptedLM
@@ -121,7 +121,7 @@ def test_ranking_scores(tmp_path, reply, expected):
 def test_items_without_weaker_answers_are_left_out_and_counted(tmp_path):
     items = save_set(tmp_path, ITEM, BARE)
     assert {question.item for question in choice_questions(items)} == {"clock"}
-    assert choice_signature(items)["asked"] == "1/2"
+    assert TASK.open({"lotbench_data": items.folder}).signature["asked"] == "1/2"
     with pytest.raises(IdiomAlignError, match="has weaker answers"):
         choice_questions(save_set(tmp_path, BARE))
 
@@ -135,6 +135,7 @@ def test_a_player_that_knows_scores_1_on_a_user_s_set_with_no_examples(tmp_path)
     assert scores["choice_acc_stderr,none"] == "N/A"  # Its four questions are one item.
 
 
+@pytest.mark.slow
 def test_a_fixed_reply_scores_chance_through_the_real_command(tmp_path, serve):
     server = serve(lambda call: "C > A > D > B" if call.text.endswith("Ranking:") else "C")
     run_lm_eval(

@@ -11,16 +11,16 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 
-from lm_eval_idiomalign.catalogue.sources import Sources
-from lm_eval_idiomalign.catalogue.table import TASKS
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.data import humicroedit
 from lm_eval_idiomalign.lotbench import headlines
 from lm_eval_idiomalign.lotbench.items import item_faults, open_items, write_items
 from lm_eval_idiomalign.lotbench.leaks import gives_away
-from lm_eval_idiomalign.lotbench.reading import read_answer, screen
 from lm_eval_idiomalign.lotbench.triples import open_triples
-from lm_eval_idiomalign.results.submit.verify import find_data
+from lm_eval_idiomalign.readers.guess import read_answer, screen
+from lm_eval_idiomalign.results.verify import find_data
+from lm_eval_idiomalign.tasks.registry import task_named
+from lm_eval_idiomalign.tasks.sources import Sources
 from tests.lotbench_items.made_up import ABOUT, ITEM
 from tests.support.harness import evaluate
 from tests.support.server import LoopbackServer, QuietHandler
@@ -116,6 +116,7 @@ def test_a_folder_of_the_same_name_is_never_mistaken_for_it(tmp_path, monkeypatc
     assert open_items("./humicroedit").items == (item,)
 
 
+@pytest.mark.slow
 def test_the_triples_are_balanced_and_follow_the_item_set(mirror):
     found = open_triples(None, "humicroedit")
     assert found == open_triples("humicroedit")
@@ -132,23 +133,25 @@ def test_the_harness_asks_it_and_its_signature_is_accepted(mirror):
     results = evaluate("dummy", "lotbench_choice", {"lotbench_data": "humicroedit"}, limit=8)
     signature = results["configs"]["lotbench_choice"]["metadata"]["signature"]
     assert (signature["items"], signature["origin"]) == ("humicroedit", "human-written")
-    found = find_data(TASKS["lotbench_choice"], signature, Sources())
+    found = find_data(task_named("lotbench_choice"), signature, Sources())
     assert found.signature["data"] == open_items("humicroedit").digest
 
 
 @pytest.mark.parametrize("name", ["lotbench_text", "lotbench_choice", "lotbench_daeso"])
 @pytest.mark.parametrize(("scored", "readers"), [("humicroedit", ""), ("starter", "humicroedit")])
 def test_a_reader_need_not_name_a_ready_set(mirror, monkeypatch, name, scored, readers):
-    task = TASKS[name]
+    task = task_named(name)
     signature = task.open({"lotbench_data": scored}).signature
     monkeypatch.setenv("LOTBENCH_DATA", readers)
-    assert signature in [task.open(settings).signature for settings in task.candidates(Sources(), signature)]
+    assert signature in [
+        task.open(settings).signature for settings in task.data.candidates(Sources(), signature)
+    ]
 
 
 @pytest.mark.parametrize("name", ["lotbench_text", "lotbench_choice"])
 def test_its_scores_say_who_wrote_what(mirror, name):
-    signature = TASKS[name].open({"lotbench_data": "humicroedit"}).signature
-    assert re.search("People wrote these jokes.*clues.*model-written", TASKS[name].caveats(signature)[0])
+    signature = task_named(name).open({"lotbench_data": "humicroedit"}).signature
+    assert re.search("People wrote these jokes.*clues.*model-written", task_named(name).caveats(signature)[0])
 
 
 def test_each_note_is_its_own():

@@ -7,8 +7,8 @@ import msgspec
 import pytest
 
 from lm_eval_idiomalign.lotbench.items import STARTER, open_items
-from lm_eval_idiomalign.lotbench.reading import read_answer, screen
 from lm_eval_idiomalign.lotbench.triples import open_triples
+from lm_eval_idiomalign.readers.guess import read_answer, screen
 
 
 def test_every_item_is_whole_and_marked_as_a_model_s():

@@ -11,15 +11,14 @@ from msgspec.structs import replace
 
 from idiomalign_builder.sets.making import SetEmbedders, make_sets
 from idiomalign_builder.sets.usable import ENOUGH_CONFIRMED
+from lm_eval_idiomalign.core.rows import both_directions, in_sets, with_confirmed
 from lm_eval_idiomalign.data.benchmark import open_benchmark
-from lm_eval_idiomalign.data.rows import both_directions, with_confirmed
 from lm_eval_idiomalign.data.sets import arrangement_of, match_items, unconfirmed_language_pairs
 from lm_eval_idiomalign.embedding import DEFAULT_MODEL, Embedder
-from lm_eval_idiomalign.match.balance import unbalanced_items
-from lm_eval_idiomalign.match.baselines import embedder_matcher, matcher_tables
-from lm_eval_idiomalign.match.metrics import in_sets
-from lm_eval_idiomalign.match.picking import best
 from lm_eval_idiomalign.shortcuts.audit import audit
+from lm_eval_idiomalign.shortcuts.flaws import unbalanced_items
+from lm_eval_idiomalign.shortcuts.matchers import embedder_matcher, matcher_tables
+from lm_eval_idiomalign.shortcuts.picking import best
 from lm_eval_idiomalign.shortcuts.printing import audit_lines
 
 

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lm_eval_idiomalign.core.rows import in_sets
 from lm_eval_idiomalign.data.benchmark import open_benchmark
-from lm_eval_idiomalign.match import picking
-from lm_eval_idiomalign.match.baselines import matcher_tables
-from lm_eval_idiomalign.match.matchers import length, overlap
-from lm_eval_idiomalign.match.metrics import in_sets, score_choices, score_likelihoods
+from lm_eval_idiomalign.match.task import score_choices, score_likelihoods
+from lm_eval_idiomalign.shortcuts import picking
+from lm_eval_idiomalign.shortcuts.matchers import length, matcher_tables, overlap
 
 ITEMS = open_benchmark("demo").match()
 SETS = list(in_sets(ITEMS))

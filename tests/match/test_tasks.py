@@ -9,13 +9,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from idiomalign_builder.writing import WRITTEN_BY, pair_configs, write_repo
-from lm_eval_idiomalign.catalogue.table import TASKS
+from idiomalign_builder.repo.writing import WRITTEN_BY, pair_configs, write_repo
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.core.stats import Scores, estimate
+from lm_eval_idiomalign.core.rows import in_sets
+from lm_eval_idiomalign.core.stats import Scores, mean_interval
 from lm_eval_idiomalign.data.benchmark import open_benchmark
 from lm_eval_idiomalign.data.repo import Manifest
-from lm_eval_idiomalign.match.metrics import in_sets
+from lm_eval_idiomalign.tasks.registry import task_named
 from tests.results.making import DEMO, draw, edit_lines, idiomalign, refusal, save
 from tests.support.harness import evaluate, run_lm_eval, saved_samples
 from tests.support.players import ScriptedLM
@@ -62,9 +62,9 @@ def repo(folder, items, pairs=None):
 def test_a_player_that_ignores_the_source_gets_exactly_a_quarter(task, seed, limit, examples, chat):
     results = evaluate(blind(seed), task, TWO, limit=limit, num_fewshot=examples, apply_chat_template=chat)
     assert {scores["acc,none"] for scores in results["results"].values()} == {0.25}
-    for leaf, samples in results["samples"].items():
+    for subtask, samples in results["samples"].items():
         assert set(Counter(sample["doc"]["set_id"] for sample in samples).values()) == {4}
-        size = results["n-samples"][leaf]
+        size = results["n-samples"][subtask]
         assert size["effective"] == len(samples)
         if isinstance(limit, int):
             assert len(samples) == min(size["original"], math.ceil(limit / 4) * 4)
@@ -78,12 +78,12 @@ def test_a_player_that_knows_every_idiom_gets_everything(task):
 
 def test_errors_are_clustered_by_set_over_both_directions():
     results = evaluate(knowing(0.5), LETTER, TWO)
-    leaves = [
+    subtasks = [
         Scores([sample["acc"] for sample in samples], [sample["doc"]["set_id"] for sample in samples])
         for samples in results["samples"].values()
     ]
-    assert set(leaves[0].clusters) == set(leaves[1].clusters)
-    assert results["results"][LETTER]["acc_stderr,none"] == pytest.approx(estimate(leaves).stderr)
+    assert set(subtasks[0].clusters) == set(subtasks[1].clusters)
+    assert results["results"][LETTER]["acc_stderr,none"] == pytest.approx(mean_interval(subtasks).stderr)
 
 
 def test_the_cloze_form_takes_no_examples_and_signs_a_chat_template():
@@ -106,7 +106,7 @@ def test_a_set_cannot_be_split_by_samples():
 
 
 def test_the_demo_asks_whole_sets_of_every_language_in_turn():
-    (rows,) = TASKS["gidiomalign_demo_match"].open({}).rows.values()
+    (rows,) = task_named("gidiomalign_demo_match").open({}).rows.values()
     assert all(len({row.set_id for row in four}) == 1 for four in in_sets(rows))
     assert len({row.source_lang for row in rows[:32]}) == 8
     assert {row.target_lang for row in rows} == {"en"}
@@ -114,7 +114,7 @@ def test_the_demo_asks_whole_sets_of_every_language_in_turn():
 
 @pytest.mark.parametrize("task", FORMS)
 def test_the_lite_set_is_equal_in_each_direction_and_repeats_no_pair(task, release):
-    data = TASKS[f"{task}_lite"].open({"idiomalign_data": str(release)})
+    data = task_named(f"{task}_lite").open({"idiomalign_data": str(release)})
     assert Counter(map(len, data.rows.values())) == {16: 72}
     assert len({row.pair_id for rows in data.rows.values() for row in rows}) == 1152
     assert (data.signature["data"], data.signature["unconfirmed"]) == ("release", "none")
@@ -134,21 +134,21 @@ def test_the_command_scores_the_demo_as_hf_does(tiny_model, tmp_path):
 
 def test_a_dataset_without_sets_says_how_to_get_them(tmp_path):
     with pytest.raises(IdiomAlignError, match="idiomalign build --extend"):
-        TASKS[CLOZE].open(repo(tmp_path, []))
+        task_named(CLOZE).open(repo(tmp_path, []))
 
 
 def test_a_dataset_whose_sets_are_not_balanced_is_refused(tmp_path):
     first, *others = open_benchmark("demo").match()
     with pytest.raises(IdiomAlignError, match=f"not balanced: {first.id}"):
-        TASKS[LETTER].open(repo(tmp_path, [replace(first, answer=others[0].answer), *others]))
+        task_named(LETTER).open(repo(tmp_path, [replace(first, answer=others[0].answer), *others]))
 
 
 def test_the_signature_names_the_language_pairs_that_are_not_confirmed(tmp_path):
     demo = open_benchmark("demo")
     pairs = [replace(pair, confirmed=pair.language_pair != "de-fi") for pair in demo.pairs()]
-    signature = TASKS[LETTER].open(repo(tmp_path, demo.match(), pairs)).signature
+    signature = task_named(LETTER).open(repo(tmp_path, demo.match(), pairs)).signature
     assert signature["unconfirmed"] == "de-fi"
-    assert any("de-fi" in note for note in TASKS[LETTER].caveats(signature))
+    assert any("de-fi" in note for note in task_named(LETTER).caveats(signature))
 
 
 def test_both_forms_are_reported_submitted_verified_and_ranked_apart(tmp_path):

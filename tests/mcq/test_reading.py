@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lm_eval_idiomalign.core.authors_prompt import render_prompt
 from lm_eval_idiomalign.core.replies import CUT_MARK
 from lm_eval_idiomalign.data.benchmark import open_benchmark
-from lm_eval_idiomalign.mcq.prompt import render_prompt
-from lm_eval_idiomalign.mcq.reading import read_choice
+from lm_eval_idiomalign.readers.choice import read_choice
 
 OPTIONS = ["break the ice", "spill the beans", "a piece of cake", "bite the bullet"]
 PROMPT = render_prompt("小菜一碟", "zh", "en", OPTIONS)

@@ -4,7 +4,7 @@ import csv
 import json
 import random
 
-from lm_eval_idiomalign.results.read.runs import read_run
+from lm_eval_idiomalign.results.runs import read_run
 from tests.results.making import draw
 from tests.support.server import Call, Cut, Raw, completion
 

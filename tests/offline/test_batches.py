@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from lm_eval_idiomalign.catalogue.table import TASKS
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.offline import Incomplete, batches, export, score
+from lm_eval_idiomalign.tasks.registry import all_tasks
 from tests.offline.batching import figures, guess, lines_of, output_line, run_batch, signature, write_lines
 from tests.results.making import DEMO, edit_lines, idiomalign, refusal, save
 from tests.support.harness import saved_samples
@@ -32,9 +32,10 @@ def value(results, metric="acc"):
     return results["results"][TASK][f"{metric},none"]
 
 
-EXPORTED = [task.name for task in TASKS.values() if task.template == "reply" and "extra" not in task.name]
+EXPORTED = [task.name for task in all_tasks() if task.prompt.kind == "reply" and "extra" not in task.name]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("tasks", "settings", "options"),
     [
@@ -76,12 +77,12 @@ def test_requests_scores_and_samples_are_a_live_runs(
     for key in ("n-samples", "group_subtasks", "task_hashes"):
         assert results[key] == theirs[key]
     assert results["n-shot"].items() >= theirs["n-shot"].items()
-    for leaf, config in theirs["configs"].items():
-        ours = results["configs"][leaf]["metadata"]
+    for subtask, config in theirs["configs"].items():
+        ours = results["configs"][subtask]["metadata"]
         assert ours["signature"] == config["metadata"]["signature"] | {"replies_from": "batch"}
         for key in ("chat_frame", "served_as", "token_cap"):
             assert ours[key] == config["metadata"][key]
-        assert saved_samples(tmp_path / "scored", leaf) == saved_samples(tmp_path / "live", leaf)
+        assert saved_samples(tmp_path / "scored", subtask) == saved_samples(tmp_path / "live", subtask)
 
 
 def test_report_submit_and_verify_take_the_results(tmp_path):
@@ -295,14 +296,14 @@ def test_an_export_replaces_no_other(requests):
 
 
 def test_a_set_that_lacks_a_reply_is_left_out_whole(tmp_path):
-    leaf = "gidiomalign_match_zh_en"
-    [requests] = export(leaf, "m", tmp_path / "r.jsonl", metadata=DEMO, limit=5)
+    subtask = "gidiomalign_match_zh_en"
+    [requests] = export(subtask, "m", tmp_path / "r.jsonl", metadata=DEMO, limit=5)
     asked = lines_of(requests)
     assert len(asked) == 8
     output = write_lines(tmp_path / "o.jsonl", [output_line(r, lambda _: "A") for r in asked[1:]])
     results = score(output, tmp_path / "out", partial=True)
-    assert [sample["doc_id"] for sample in saved_samples(tmp_path / "out", leaf)] == [4, 5, 6, 7]
-    assert results["results"][leaf]["acc,none"] == 0.25
+    assert [sample["doc_id"] for sample in saved_samples(tmp_path / "out", subtask)] == [4, 5, 6, 7]
+    assert results["results"][subtask]["acc,none"] == 0.25
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,9 @@ import re
 import shlex
 from pathlib import Path
 
-from lm_eval_idiomalign.results.read.runs import find_results
+import pytest
+
+from lm_eval_idiomalign.results.runs import find_results
 from tests.offline.batching import figures, guess, rows_of, run_batch, write_rows
 from tests.results.making import idiomalign
 from tests.support.harness import run_lm_eval
@@ -16,6 +18,7 @@ def blocks(language):
     return re.findall(rf"```{language}\n(.*?)```", PAGE, re.S)
 
 
+@pytest.mark.slow
 def test_the_page_leads_from_plan_to_report(serve, embedder, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("IDIOMALIGN_DATA", "demo")

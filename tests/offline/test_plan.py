@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from lm_eval_idiomalign.catalogue.table import TASKS
 from lm_eval_idiomalign.offline import prices
+from lm_eval_idiomalign.tasks.registry import all_tasks
 from tests.lotbench import table
 from tests.offline.batching import guess
 from tests.results.making import DEMO, idiomalign, refusal, save
@@ -22,6 +22,7 @@ def lines(tasks, *options):
     return json.loads(idiomalign("plan", "--tasks", tasks, "--data", "demo", "--json", *options))["lines"]
 
 
+@pytest.mark.slow
 def test_a_short_run_foretells_the_whole(serve, tmp_path):
     server = serve(guess)
     options = {"model_args": server.chat_args(), "apply_chat_template": True}
@@ -51,6 +52,7 @@ def test_likelihoods_and_shared_prompts_are_counted_as_a_run_asks_them():
     assert sum(line["calls"][0] for line in lines(",".join(tasks))) == len(model.requests)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wins", [True, False])
 def test_a_game_lies_at_the_ends_of_its_range(wins, serve, tmp_path):
     judge = serve(lambda call: table.judge(call.text))
@@ -101,8 +103,9 @@ def test_a_bad_price_is_refused(price):
     assert "such as 0.15,0.60" in refusal("plan", "--tasks", "gidiomalign_demo", "--price", price)
 
 
+@pytest.mark.slow
 def test_every_task_is_planned_without_the_harness_or_a_model():
-    tasks = ",".join(name for name in TASKS if "extra" not in name)
+    tasks = ",".join(task.name for task in all_tasks() if "extra" not in task.name)
     program = (
         "import sys; from lm_eval_idiomalign.cli.main import app;"
         f"app(['plan', '--tasks', '{tasks}', '--data', 'demo'], standalone_mode=False);"

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from lm_eval_idiomalign.catalogue.sources import Sources
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.offline import score
-from lm_eval_idiomalign.results.submit.verify import verify
+from lm_eval_idiomalign.results.verify import verify
+from lm_eval_idiomalign.tasks.sources import Sources
 from tests.offline.batching import figures, signature
 from tests.results.making import (
     DEMO,
@@ -37,10 +37,10 @@ def test_a_run_keeps_its_scores_and_samples(name, world, tmp_path):
     results, live = score(path.parent, tmp_path), json.loads(path.read_bytes())
     assert figures(results) == figures(path)
     assert results["config"] == live["config"]
-    for leaf, config in live["configs"].items():
+    for subtask, config in live["configs"].items():
         due = config["metadata"]["signature"] | {"replies_from": "run"}
-        assert results["configs"][leaf]["metadata"]["signature"] == due
-        assert saved_samples(tmp_path, leaf) == saved_samples(path.parent, leaf)
+        assert results["configs"][subtask]["metadata"]["signature"] == due
+        assert saved_samples(tmp_path, subtask) == saved_samples(path.parent, subtask)
 
 
 @pytest.mark.parametrize("name", RUNS)
@@ -68,7 +68,7 @@ def test_another_embedder_gives_other_scores_under_its_own_signature(world, serv
     assert figures(back) == figures(world.runs["gen"])
 
 
-def test_a_sample_file_stands_for_its_leaf_and_needs_its_results(world, tmp_path):
+def test_a_sample_file_stands_for_its_subtask_and_needs_its_results(world, tmp_path):
     folder = copy(world.runs["weak"].parent, tmp_path / "run")
     [samples] = folder.glob("samples_gidiomalign_mcq_zh_en_*")
     assert "gidiomalign_mcq" not in score(samples, tmp_path / "out")["results"]
@@ -135,6 +135,7 @@ def test_a_judge_is_added_as_in_a_live_run_and_resumes_within_a_budget(world, se
     assert signature(results) == signature(json.loads(live.read_bytes())) | {"replies_from": "run"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["runs", "submissions"])
 @pytest.mark.parametrize("name", ["mcq", "mcq_ll", "gen", "game", "choice", "daeso"])
 def test_what_the_released_code_stored_gets_todays_scoring(kind, name, stored, tmp_path):
@@ -142,8 +143,8 @@ def test_what_the_released_code_stored_gets_todays_scoring(kind, name, stored, t
     results = score(stored / kind / name, tmp_path / "run", metadata=data)
     [found] = verify(
         stored / "submissions" / name, Sources({key: [each] for key, each in data.items()})
-    ).tasks
-    assert found.task.scored_as_today(signature(results))
-    for metric, figure in found.scores[found.task.name].items():
-        assert figures(results)[found.task.name, f"{metric},none"] == pytest.approx(figure.value, abs=1e-4)
+    ).results
+    assert signature(results)["scoring_version"] == str(found.task.scorer.version)
+    for metric, figure in found.figures(found.scored).items():
+        assert figures(results)[found.task.name, f"{metric},none"] == pytest.approx(figure.mean, abs=1e-4)
     idiomalign("report", tmp_path / "run", "--out", tmp_path / "report.html")

@@ -101,6 +101,7 @@ def test_a_damaged_table_is_refused(change, cause, form, tmp_path):
         score(write_rows(form, rows), tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_a_translation_system_is_signed_as_given_the_idiom_alone(embedder, tmp_path):
     task = "gidiomalign_gen_nogloss"
     [path] = export(task, "a translator", tmp_path / "form.csv", metadata=DEMO)

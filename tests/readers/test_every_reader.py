@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lm_eval_idiomalign.core.replies import CUT_MARK, REFUSED_MARK
-from lm_eval_idiomalign.generation.reading import read_idiom
-from lm_eval_idiomalign.lotbench.questions import read_question
-from lm_eval_idiomalign.lotbench.ranking import read_ranking
-from lm_eval_idiomalign.lotbench.reading import read_answer
-from lm_eval_idiomalign.lotbench.verdicts import read_yes_no
+from lm_eval_idiomalign.lotbench.judge import read_yes_no
+from lm_eval_idiomalign.readers.guess import read_answer
+from lm_eval_idiomalign.readers.idiom.reading import read_idiom
+from lm_eval_idiomalign.readers.question import read_question
+from lm_eval_idiomalign.readers.ranking import read_ranking
 from tests.generation.test_reading import pair_into
 from tests.lotbench.table import item
 from tests.mcq.test_reading import OPTIONS, letter

@@ -8,11 +8,13 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from lm_eval_idiomalign.results.pages.blocks import Listing, Section
-from lm_eval_idiomalign.results.pages.report import write_report
+from lm_eval_idiomalign.report.blocks import Listing, Section
+from lm_eval_idiomalign.report.page import write_report
 from tests.attention import tiny
 from tests.attention.test_command import run as analyse
 from tests.results.making import chooser, copy, edit_json, idiomalign, save
+
+pytestmark = pytest.mark.slow
 
 NAME = '=1+1|\\input{x}<img src=x onerror="window.ran=1">'
 REPLY = '{}\n\n</script><script>window.ran=1</script><!-- <b id="bold">'

@@ -9,10 +9,12 @@ from xml.etree import ElementTree
 
 import pytest
 
-from lm_eval_idiomalign.results.pages import blocks
-from lm_eval_idiomalign.results.pages.blocks import Listing
-from lm_eval_idiomalign.results.pages.tables import Number, Table, to_latex
+from lm_eval_idiomalign.report import blocks
+from lm_eval_idiomalign.report.blocks import Listing
+from lm_eval_idiomalign.report.tables import Number, Table, to_latex
 from tests.results.making import chooser, idiomalign, save
+
+pytestmark = pytest.mark.slow
 
 NAME = "an-organisation/" + "WMW_$x$_Large-Model-" * 7
 MIDDLE = "Well. " * 80 + "The middle. " + "So. " * 80

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 from lm_eval.utils import handle_non_serializable
 
-from lm_eval_idiomalign.results.pages.checkpoints import named_step
-from lm_eval_idiomalign.results.pages.report import build_report
-from lm_eval_idiomalign.results.pages.tables import to_markdown
-from lm_eval_idiomalign.results.read.runs import Results, Run
+from lm_eval_idiomalign.report.checkpoints import named_step
+from lm_eval_idiomalign.report.page import build_report
+from lm_eval_idiomalign.report.tables import to_markdown
+from lm_eval_idiomalign.results.runs import Results, Run
 from tests.results.making import DEMO, chooser, copy, edit_json, idiomalign, refusal, save
 from tests.results.test_report import MCQ, block, rows
 from tests.support.harness import evaluate
@@ -91,6 +91,7 @@ def test_the_dict_of_simple_evaluate_gives_the_same_report(tmp_path, task, defau
     )
 
 
+@pytest.mark.slow
 def test_wordings_stand_together_with_their_spread_and_flips(tmp_path):
     kinds = {"default": "reference", "source_language": "lt", "file": "lc"}
     (tmp_path / "file").write_text("Pick for {source_idiom}:\n{options}")
@@ -179,6 +180,7 @@ def test_checkpoints_are_drawn_against_their_steps(levels, tmp_path):
     assert "several models" in refusal("report", runs, "--step", f"{runs}=3", *out)
 
 
+@pytest.mark.slow
 def test_the_summary_has_at_most_25_lines(levels, tmp_path):
     out = ("--out", tmp_path / "r.html")
     header, row, _ = idiomalign("report", levels[2], *out).splitlines()

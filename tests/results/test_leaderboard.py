@@ -2,9 +2,9 @@ from copy import deepcopy
 
 import pytest
 
-from lm_eval_idiomalign.catalogue.sources import Sources
-from lm_eval_idiomalign.results.pages.leaderboard import ALL, build_boards
-from lm_eval_idiomalign.results.submit.verify import verify_all
+from lm_eval_idiomalign.report.leaderboard import ALL, build_boards
+from lm_eval_idiomalign.results.verify import verify_all
+from lm_eval_idiomalign.tasks.sources import Sources
 from tests.results.making import copy, edit_json, idiomalign, refusal
 
 
@@ -95,11 +95,11 @@ def test_a_tie_across_ranks_is_pointed_out(world):
     (verified,), _ = verify_all([world.submissions / "weak"], Sources({"idiomalign_data": ["demo"]}))
 
     def entry(name, right):
-        found = deepcopy(verified, {id(verified.tasks[0].task): verified.tasks[0].task})
+        found = deepcopy(verified, {id(verified.results[0].task): verified.results[0].task})
         found.submission.model.name = name
         numbers = iter(range(320))
-        for leaf in found.tasks[0].leaves.values():
-            leaf.values["acc"] = [float(next(numbers) < right) for _ in leaf.places]
+        for subtask in found.results[0].scored.values():
+            subtask.values["acc"] = [float(next(numbers) < right) for _ in subtask.places]
         return found
 
     (board,) = build_boards([entry("a", 106), entry("b", 103), entry("c", 100)])

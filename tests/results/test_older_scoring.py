@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from lm_eval_idiomalign.catalogue.sources import Sources
-from lm_eval_idiomalign.results.pages.leaderboard import ALL, build_boards
-from lm_eval_idiomalign.results.pages.report import build_report
-from lm_eval_idiomalign.results.read.outcomes import outcomes_of
-from lm_eval_idiomalign.results.read.runs import find_results, read_run
-from lm_eval_idiomalign.results.submit.verify import verify
+from lm_eval_idiomalign.report.leaderboard import ALL, build_boards
+from lm_eval_idiomalign.report.page import build_report
+from lm_eval_idiomalign.results.run_result import results_of
+from lm_eval_idiomalign.results.runs import find_results, read_run
+from lm_eval_idiomalign.results.verify import figures, verify
+from lm_eval_idiomalign.tasks.sources import Sources
 from tests.results.making import chooser, copy, edit_json, edit_lines, idiomalign, refusal, save
 
 MCQ, GEN = "gidiomalign_demo_mcq", "gidiomalign_demo_gen"
@@ -27,19 +27,21 @@ def unchanged(task, figures):
     return {name: figure for name, figure in figures.items() if not name.startswith(redefined)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 def test_a_stored_submission_gives_its_own_figures(stored, given, name):
     verified = verify(stored / "submissions" / name, Sources(given))
-    (found,) = verified.tasks
-    assert found.standing != "outdated"
+    (found,) = verified.results
+    assert not found.outdated
     for part, claimed in verified.submission.tasks[found.task.name].scores.items():
         for metric, figure in unchanged(found.task, claimed).items():
-            assert found.scores[part][metric].value == pytest.approx(figure.value, abs=1e-4), (part, metric)
+            assert figures(found)[part][metric].value == pytest.approx(figure.value, abs=1e-4), (part, metric)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 def test_a_stored_run_is_reported_and_can_be_submitted(stored, given, name, tmp_path):
-    (outcome,) = outcomes_of(read_run(*find_results([stored / "runs" / name])))
+    (outcome,) = results_of(read_run(*find_results([stored / "runs" / name])))
     outcome.load(Sources(given))
     assert not outcome.outdated
     assert len(list(outcome.items())) == outcome.size

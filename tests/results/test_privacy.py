@@ -1,7 +1,7 @@
 import pytest
 
-from lm_eval_idiomalign.results.pages.leaderboard import thinking_mode
-from lm_eval_idiomalign.results.read.privacy import public_name, public_settings
+from lm_eval_idiomalign.report.leaderboard import thinking_mode
+from lm_eval_idiomalign.results.privacy import public_name, public_settings
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ import json
 import pytest
 
 from lm_eval_idiomalign.data.benchmark import open_benchmark
-from lm_eval_idiomalign.results.pages import blind
-from lm_eval_idiomalign.results.pages.report import build_report
-from lm_eval_idiomalign.results.pages.tables import Table, to_markdown
+from lm_eval_idiomalign.report import blind
+from lm_eval_idiomalign.report.page import build_report
+from lm_eval_idiomalign.report.tables import Table, to_markdown
 from tests.results.making import (
     DEMO,
     chooser,

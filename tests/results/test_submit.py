@@ -5,9 +5,9 @@ import pytest
 import yaml
 from huggingface_hub import parse_eval_result_entries
 
-from lm_eval_idiomalign.catalogue.table import TASKS
 from lm_eval_idiomalign.data.benchmark import open_benchmark
-from lm_eval_idiomalign.results.submit.framing import PromptCheck
+from lm_eval_idiomalign.results.prompt_check import PromptCheck
+from lm_eval_idiomalign.tasks.registry import all_tasks
 from tests.lotbench import table
 from tests.results.making import (
     DEMO,
@@ -24,7 +24,7 @@ from tests.results.making import (
 from tests.support.harness import run_lm_eval, task_manager
 from tests.support.players import ScriptedLM
 
-MCQ, ONE_LEAF = "gidiomalign_mcq", "gidiomalign_demo_mcq"
+MCQ, ONE_SUBTASK = "gidiomalign_mcq", "gidiomalign_demo_mcq"
 
 
 @pytest.fixture
@@ -50,17 +50,18 @@ def manifest(folder):
     ("tasks", "options", "reason"),
     [
         (MCQ, {"limit": 2}, "scored 32 of 320 items. Run it without --limit"),
-        (ONE_LEAF, {"samples": {ONE_LEAF: [0, 5]}}, "scored 2 of 320 items"),
+        (ONE_SUBTASK, {"samples": {ONE_SUBTASK: [0, 5]}}, "scored 2 of 320 items"),
         (f"{MCQ}_en_target", {}, "8 of its directions are missing (en_de, en_es"),
-        (ONE_LEAF, {"log_samples": False}, "--log_samples"),
-        (ONE_LEAF, {"system_instruction": "Prefer short options."}, "the prompt was changed by a system"),
-        (ONE_LEAF, {"predict_only": True}, "holds no scores"),
+        (ONE_SUBTASK, {"log_samples": False}, "--log_samples"),
+        (ONE_SUBTASK, {"system_instruction": "Prefer short options."}, "the prompt was changed by a system"),
+        (ONE_SUBTASK, {"predict_only": True}, "holds no scores"),
     ],
 )
 def test_an_incomplete_run_is_refused_with_the_reason(refused, tasks, options, reason):
     assert reason in refused(chooser("m", 0.5), tasks, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chat", [False, True])
 @pytest.mark.parametrize(
     ("task", "change", "options"),
@@ -74,11 +75,13 @@ def test_an_incomplete_run_is_refused_with_the_reason(refused, tasks, options, r
     ],
 )
 def test_a_changed_prompt_is_refused(refused, task, change, options, chat):
-    leaves = list(task_manager(DEMO).load([task])["tasks"].values())
+    subtasks = list(task_manager(DEMO).load([task])["tasks"].values())
     for key, value in change.items():
-        for leaf in leaves:
-            leaf.set_config(key, value)
-    assert "the prompt was changed" in refused(chooser("m", 0.5), leaves, apply_chat_template=chat, **options)
+        for subtask in subtasks:
+            subtask.set_config(key, value)
+    assert "the prompt was changed" in refused(
+        chooser("m", 0.5), subtasks, apply_chat_template=chat, **options
+    )
 
 
 def test_a_changed_prompt_is_found_in_the_log_whatever_the_signature_says(world, tmp_path, out):
@@ -93,6 +96,7 @@ def test_a_changed_prompt_is_found_in_the_log_whatever_the_signature_says(world,
     assert "the prompt was changed: the one logged for item zh_en:" in refusal("submit", folder, "--out", out)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("turns", [False, True])
 @pytest.mark.parametrize("task", [f"{MCQ}_ll", f"{MCQ}_clean_blind"])
 def test_examples_in_a_chat_template_are_not_a_changed_prompt(tmp_path, out, task, turns):
@@ -108,24 +112,25 @@ def test_edited_results_are_refused(world, tmp_path, out):
 
 
 def test_runs_in_one_folder_keep_their_own_samples(tmp_path, out):
-    first = save(tmp_path / "runs", chooser("right", 1), ONE_LEAF, name="m")
-    second = save(tmp_path / "runs", chooser("wrong", 0), ONE_LEAF, name="m")
+    first = save(tmp_path / "runs", chooser("right", 1), ONE_SUBTASK, name="m")
+    second = save(tmp_path / "runs", chooser("wrong", 0), ONE_SUBTASK, name="m")
     assert first.parent == second.parent
     assert "holds 2 runs" in refusal("submit", tmp_path / "runs", "--out", out)
     for path, acc in ((first, 1), (second, 0)):
         idiomalign("submit", path, "--out", out)
-        assert manifest(out)["tasks"][ONE_LEAF]["scores"][ONE_LEAF]["acc"]["value"] == acc
+        assert manifest(out)["tasks"][ONE_SUBTASK]["scores"][ONE_SUBTASK]["acc"]["value"] == acc
 
 
 def test_many_empty_replies_are_refused_only_where_they_may_be_faults(tmp_path, out):
     lost = {item.prompt for item in open_benchmark("demo").mcq()[:20]}
-    path = save(tmp_path / "run", ScriptedLM(lambda r: "" if r.args[0] in lost else "A"), ONE_LEAF)
+    path = save(tmp_path / "run", ScriptedLM(lambda r: "" if r.args[0] in lost else "A"), ONE_SUBTASK)
     assert "Wrote" in idiomalign("submit", path, "--out", tmp_path / "today")
     # Version 0.1.0 scored a server's faults as empty replies, and did not record this key.
-    edit_json(path, lambda run: run["configs"][ONE_LEAF]["metadata"].pop("local"))
+    edit_json(path, lambda run: run["configs"][ONE_SUBTASK]["metadata"].pop("local"))
     assert "20 of 320 replies are empty" in refusal("submit", path, "--out", out)
 
 
+@pytest.mark.slow
 def test_the_real_command_with_an_api_leaves_no_key_address_or_path(tmp_path, out, serve, monkeypatch):
     key = "sk-test-0123456789abcdef"
     monkeypatch.setenv("OPENAI_API_KEY", key)
@@ -133,7 +138,7 @@ def test_the_real_command_with_an_api_leaves_no_key_address_or_path(tmp_path, ou
     server = serve(lambda call: f"A\n\n(served by {server.url}/v1/chat/completions from {folder} for {key})")
     run_lm_eval(
         *("--model", "local-chat-completions", "--model_args", server.chat_args(folder, num_concurrent=4)),
-        *("--tasks", ONE_LEAF, "--apply_chat_template", "--num_fewshot", 1, "--log_samples"),
+        *("--tasks", ONE_SUBTASK, "--apply_chat_template", "--num_fewshot", 1, "--log_samples"),
         *("--gen_kwargs", "user=/home/someone/x,reasoning_effort=low", "--use_cache", tmp_path / "cache"),
         *("--output_path", tmp_path / "run" / "mine.json"),
     )
@@ -145,7 +150,7 @@ def test_the_real_command_with_an_api_leaves_no_key_address_or_path(tmp_path, ou
         assert private not in (tmp_path / "report.html").read_text("utf-8")
     assert manifest(out)["model"]["name"] == "local/checkpoint-7"
     assert manifest(out)["versions"]["lm_eval"] == version("lm_eval")
-    assert manifest(out)["tasks"][ONE_LEAF]["settings"]["reasoning_effort"] == "low"
+    assert manifest(out)["tasks"][ONE_SUBTASK]["settings"]["reasoning_effort"] == "low"
     assert "verified" in idiomalign("verify", out)
 
 
@@ -188,9 +193,9 @@ def test_a_submission_holds_no_copy_of_the_data(world):
     assert "127.0.0.1" not in everything_in(world.submissions / "gen")
 
 
-def test_each_leaf_has_one_catalogue_row():
-    for leaf in task_manager().all_subtasks:
-        assert sum(bool(task.languages(leaf)) for task in TASKS.values()) == 1, leaf
+def test_each_subtask_has_one_catalogue_row():
+    for subtask in task_manager().all_subtasks:
+        assert sum(bool(task.languages(subtask)) for task in all_tasks()) == 1, subtask
 
 
 def test_one_condition_with_examples(world, tmp_path, out):

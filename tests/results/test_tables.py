@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from lm_eval_idiomalign.catalogue.table import TASKS
-from lm_eval_idiomalign.results.pages.tables import Table, figure, one_line, to_csv, to_latex, to_markdown
-from lm_eval_idiomalign.results.read.scored import Interval
+from lm_eval_idiomalign.core.stats import Interval
+from lm_eval_idiomalign.core.text import one_line
+from lm_eval_idiomalign.report.tables import Table, figure, to_csv, to_latex, to_markdown
+from lm_eval_idiomalign.tasks.registry import all_tasks
 
 PIECES = [
     *"\\|`*_[]()<>&~$!#{}%^=+-@;\"',\n\r\t a",
@@ -22,7 +23,7 @@ PIECES = [
     "洞",
 ]
 texts = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
-METRICS = {name: metric for task in TASKS.values() for name, metric in task.metrics.items()}
+METRICS = {name: metric for task in all_tasks() for name, metric in task.metrics.items()}
 GAIN = figure(Interval(-0.01234, 0.01), METRICS["sim_gain"])
 
 

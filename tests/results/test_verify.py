@@ -4,8 +4,8 @@ import os
 import jsonschema
 import pytest
 
-from lm_eval_idiomalign.catalogue.table import TASKS
-from lm_eval_idiomalign.results.submit import submission
+from lm_eval_idiomalign.results import submission
+from lm_eval_idiomalign.tasks.registry import task_named
 from tests.results.making import copy, edit_json, edit_lines, embeddings, idiomalign, refusal
 
 MCQ, GEN, GAME = "gidiomalign_mcq", "gidiomalign_demo_gen", "lotbench_text"
@@ -38,7 +38,7 @@ def test_every_protocol_verifies_with_the_scores_of_the_harness(world):
         for task, entry in json.loads((world.submissions / name / "submission.json").read_bytes())[
             "tasks"
         ].items():
-            score = entry["scores"][task][metric := TASKS[task].shown[0]]
+            score = entry["scores"][task][metric := task_named(task).headline]
             assert score["value"] == pytest.approx(results[task][f"{metric},none"])
             assert score["stderr"] == pytest.approx(results[task][f"{metric}_stderr,none"])
 
@@ -178,7 +178,7 @@ def test_a_strangers_text_cannot_reach_the_terminal_as_commands(tampered):
     [
         ("submission.json", submission.MAX_MANIFEST + 1, "larger than the limit of 5 MB"),
         (f"evidence/{MCQ}_zh_en.jsonl", submission.MAX_FILE + 1, "larger than the limit of 100 MB"),
-        (f"evidence/{MCQ}_zh_en.jsonl", submission.MAX_LINE * 2, "longer than the limit of 10 MB"),
+        (f"evidence/{MCQ}_zh_en.jsonl", 20 * 10**6, "longer than the limit of 10 MB"),
         ("submission.json", b'{"tasks":' + b"[" * 10**6, "submission.json"),
         ("submission.json", b"\x1f\x8b\x08\x00", "submission.json"),
         (f"evidence/{MCQ}_zh_en.jsonl", b'{"id":"x","more":' + b"[" * 10**6, "line 1"),
@@ -209,10 +209,7 @@ def test_files_as_windows_and_git_save_them_verify(world, tmp_path):
     assert "verified" in idiomalign("verify", folder, *world.data)
 
 
-def test_the_schema_is_current_and_describes_real_submissions(world):
-    assert submission.SCHEMA.read_bytes() == submission.schema(), (
-        "python -m lm_eval_idiomalign.results.submit.submission"
-    )
+def test_the_schema_describes_real_submissions(world):
     schema = json.loads(submission.schema())
     whole = jsonschema.Draft202012Validator(schema)
     whole.check_schema(schema)

@@ -5,8 +5,8 @@ import unicodedata
 from collections import Counter, defaultdict
 from statistics import fmean
 
+from lm_eval_idiomalign.core.rows import subgroup
 from lm_eval_idiomalign.core.text import simplified, traditional
-from lm_eval_idiomalign.data.rows import subgroup
 
 
 def grams(text, n=2):

@@ -2,8 +2,8 @@
 
 import random
 
-from lm_eval_idiomalign.data.rows import OPTION_TYPES, Item, row_ids
-from lm_eval_idiomalign.mcq.prompt import render_prompt
+from lm_eval_idiomalign.core.authors_prompt import render_prompt
+from lm_eval_idiomalign.core.rows import OPTION_TYPES, Item, row_ids
 
 
 def item(options, source="fonte", langs=("pt", "en"), layout=OPTION_TYPES):

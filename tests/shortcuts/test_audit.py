@@ -7,9 +7,9 @@ from typer.testing import CliRunner
 
 from lm_eval_idiomalign.cli.main import app
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.data.rows import OPTION_TYPES, both_directions
-from lm_eval_idiomalign.mcq.layouts import arranged
+from lm_eval_idiomalign.core.rows import OPTION_TYPES, both_directions
 from lm_eval_idiomalign.shortcuts.audit import CLASSIFIER, CONFIGS, audit
+from lm_eval_idiomalign.shortcuts.layouts import arranged
 from lm_eval_idiomalign.shortcuts.printing import audit_lines
 from tests.results.making import embeddings
 from tests.shortcuts import made
@@ -25,6 +25,7 @@ def pairs(*rows):
     ]
 
 
+@pytest.mark.slow
 def test_the_release_fails_with_its_known_defects_and_its_clean_set_passes(real):
     found = audit({name: real.rows(name) for name in CONFIGS}, classifier=False)
     assert {name: config.passed for name, config in found.configs.items()} == {
@@ -46,6 +47,7 @@ def test_the_release_fails_with_its_known_defects_and_its_clean_set_passes(real)
     assert max(max(score.by_items, score.by_directions) for score in held) <= 0.28
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [1, 8, 30, 320])
 def test_fair_sets_pass_however_small(count):
     langs = [("pt", "en"), ("pl", "en"), ("en", "sw"), ("en", "zh")]
@@ -55,6 +57,7 @@ def test_fair_sets_pass_however_small(count):
     assert len(failed) <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("count", "share"), [(12, 1), (300, 0.3), (4000, 0.08)])
 def test_a_shortcut_fails_once_luck_cannot_explain_it(count, share):
     found = audit({"mcq": made.items(count, plant=made.short_reference(share))}, classifier=False)
@@ -114,6 +117,7 @@ def test_nothing_to_audit_is_not_a_pass():
         audit({"pairs": [], "mcq": []})
 
 
+@pytest.mark.slow
 def test_the_command_prints_each_baseline_as_text_and_as_json(monkeypatch):
     monkeypatch.setenv("IDIOMALIGN_DATA", "demo")
     found = json.loads(CliRunner().invoke(app, ["audit", "--json", "--no-embed"]).stdout)

@@ -10,14 +10,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lm_eval_idiomalign.core.authors_prompt import render_prompt
+from lm_eval_idiomalign.core.rows import OPTION_TYPES, by_direction, subgroup
 from lm_eval_idiomalign.core.text import digest
 from lm_eval_idiomalign.data.benchmark import open_benchmark
-from lm_eval_idiomalign.data.rows import OPTION_TYPES, by_direction, subgroup
-from lm_eval_idiomalign.mcq.layouts import laid_out, layouts
-from lm_eval_idiomalign.mcq.prompt import render_prompt
 from lm_eval_idiomalign.shortcuts.audit import audit
 from lm_eval_idiomalign.shortcuts.clean import clean_items
 from lm_eval_idiomalign.shortcuts.form import uniform_option
+from lm_eval_idiomalign.shortcuts.layouts import laid_out, layouts
 from lm_eval_idiomalign.shortcuts.rules import blind_baselines
 from tests.shortcuts import made
 from tests.shortcuts.independent import rule_scores
@@ -63,6 +63,7 @@ def test_the_real_set_is_faithful_and_balanced(real):
     assert_balanced_at_any_limit(real.mcq_clean())
 
 
+@pytest.mark.slow
 def test_independent_rules_stay_under_the_limit_on_the_real_set(real):
     scores = rule_scores(real.mcq_clean())
     fours = {key for key in scores if "fours" in key[1]}
@@ -70,6 +71,7 @@ def test_independent_rules_stay_under_the_limit_on_the_real_set(real):
     assert max(scores[key] for key in fours) < 0.283
 
 
+@pytest.mark.slow
 def test_selection_removes_a_planted_shortcut():
     items = made.items(3000, plant=made.short_reference(0.1))
     clean = clean_items(items)
@@ -78,6 +80,7 @@ def test_selection_removes_a_planted_shortcut():
     assert len(clean) > 0.8 * len(items)
 
 
+@pytest.mark.slow
 def test_a_shortcut_in_one_small_direction_is_held_in_the_mean_over_directions():
     small = made.items(400, seed=1, langs=[("fi", "en")], plant=made.short_reference(0.25))
     clean = clean_items(made.items(4000, langs=[("pt", "en")]) + small)
@@ -96,6 +99,7 @@ def test_a_fair_set_loses_little_to_luck(count):
     assert len(clean_items(made.items(count))) >= 0.85 * count
 
 
+@pytest.mark.slow
 @given(st.integers(0, 40), st.integers(0, 99), st.sampled_from([0, 1]))
 def test_small_sets_keep_most_items_whatever_their_order(count, seed, share):
     langs = [("pt", "en"), ("pl", "en"), ("en", "sw"), ("sw", "fi"), ("en", "zh")]
@@ -113,6 +117,7 @@ def test_the_demo_set_comes_out_sound():
     assert audit({"mcq_clean": demo.mcq_clean()}, classifier=False).passed
 
 
+@pytest.mark.slow
 def test_the_hash_seed_changes_nothing():
     code = (
         "from tests.shortcuts.made import *; from lm_eval_idiomalign.shortcuts.clean import *;"

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.data.rows import OPTION_TYPES, subgroup
+from lm_eval_idiomalign.core.rows import OPTION_TYPES, subgroup
 from lm_eval_idiomalign.shortcuts.classifier import classifier_scores, folds, ngram_features
 from lm_eval_idiomalign.shortcuts.rules import SCRIPT_RULE, blind_baselines
 from tests.shortcuts import made
@@ -68,6 +68,7 @@ def test_no_items_give_no_scores():
     assert not len(classifier_scores([]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "expected"),
     [

@@ -18,6 +18,7 @@ from tests.results.making import idiomalign
 from tests.support.harness import evaluate
 from tests.support.server import ModelServer, completion
 
+pytestmark = pytest.mark.slow
 REVIEWED = {
     "pairs": (262, "62401dc1a0bd5cd7"),
     "mcq": (8, "c1f9909e32c0bf68"),
@@ -86,6 +87,7 @@ def test_an_unfinished_run_resumes_from_its_reply_store(stored_020, cache):
     assert (results["configs"][task]["metadata"]["usage"]["reused"], len(server.calls)) == (12, 8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["runs", "submissions"])
 @pytest.mark.parametrize("name", RUNS)
 def test_a_run_or_submission_keeps_its_figure(stored_020, tmp_path, kind, name):

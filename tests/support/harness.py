@@ -126,3 +126,16 @@ def _rank(rank, world_size, folder, make_model, tasks, metadata, options):
             pickle.dumps({key: results[key] for key in ("results", "samples", "n-samples")})
         )
     dist.destroy_process_group()
+
+
+def new_session(name="test", settings=None):
+    from lm_eval_idiomalign.harness.back_ends import adapter
+    from lm_eval_idiomalign.models.model import Session
+
+    return Session.named(adapter, name, settings)
+
+
+def other_model(back_end, arguments, session=None):
+    """A model beside the one under test, whose key is OTHER_API_KEY."""
+    session = session or new_session()
+    return session.open_model(back_end, session.adapter.read_arguments(arguments, "arguments"), "OTHER")

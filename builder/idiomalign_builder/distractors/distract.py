@@ -8,24 +8,23 @@ from pathlib import Path
 
 import msgspec
 
-from idiomalign_builder.dataset import read_dataset, rewriting, write_dataset
-from idiomalign_builder.decisions import about_items
+from idiomalign_builder.alignment.funnel import counts_text
+from idiomalign_builder.alignment.records import ITEM_REJECTS, write_lines
+from idiomalign_builder.alignment.vectors import gloss_embedder
 from idiomalign_builder.distractors.drafting import as_item, draft_all
 from idiomalign_builder.distractors.meanings import Meanings
 from idiomalign_builder.distractors.prompts import DistractorDraft
 from idiomalign_builder.distractors.real import Pool
 from idiomalign_builder.distractors.selection import passing_items, shuffled
-from idiomalign_builder.distractors.writer import Writer
-from idiomalign_builder.funnel import counts_text
-from idiomalign_builder.lexicon import Reject
-from idiomalign_builder.review import ITEM_REJECTS, write_lines
-from idiomalign_builder.vectors import gloss_embedder
+from idiomalign_builder.repo.dataset import read_dataset, rewriting, write_dataset
+from idiomalign_builder.sources.decisions import about_items
+from idiomalign_builder.sources.lexicon import Reject
+from idiomalign_builder.writer import Writer
 from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.rows import Item, Pair, by_direction, with_original_wording
 from lm_eval_idiomalign.core.text import comparison_form, digest
 from lm_eval_idiomalign.data.repo import Distractors, Manifest
-from lm_eval_idiomalign.data.rows import Item, Pair, by_direction
 from lm_eval_idiomalign.embedding import Embedder
-from lm_eval_idiomalign.generation.pairs import with_original_wording
 from lm_eval_idiomalign.shortcuts.clean import clean_items
 from lm_eval_idiomalign.shortcuts.flaws import is_page_title
 

@@ -13,9 +13,9 @@ from idiomalign_builder.distractors.prompts import (
 )
 from idiomalign_builder.distractors.real import Pool
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.core.questions import Ask, Forget, Question
-from lm_eval_idiomalign.data.rows import OPTION_TYPES, Item, Pair
-from lm_eval_idiomalign.generation.language import off_target
+from lm_eval_idiomalign.core.replies import Ask, Forget, Question
+from lm_eval_idiomalign.core.rows import OPTION_TYPES, Item, Pair
+from lm_eval_idiomalign.readers.idiom.language import off_target
 from lm_eval_idiomalign.shortcuts.flaws import ITEM_FLAWS
 from lm_eval_idiomalign.shortcuts.form import uniform_option
 

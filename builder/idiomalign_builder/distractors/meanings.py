@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from idiomalign_builder.glosses import MAX_LENGTH, core_gloss
-from idiomalign_builder.vectors import gloss_vectors
+from idiomalign_builder.alignment.vectors import gloss_vectors
+from idiomalign_builder.sources.glosses import MAX_LENGTH, core_gloss
+from lm_eval_idiomalign.core.rows import Pair
 from lm_eval_idiomalign.core.text import comparison_form
-from lm_eval_idiomalign.data.rows import Pair
 from lm_eval_idiomalign.embedding.embedder import Embedder, Vectors
 from lm_eval_idiomalign.shortcuts.form import uniform_option
 

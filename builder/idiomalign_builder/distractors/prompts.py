@@ -7,7 +7,7 @@ import msgspec
 
 from lm_eval_idiomalign.core.languages import language_name
 from lm_eval_idiomalign.core.replies import spoken
-from lm_eval_idiomalign.data.rows import Pair
+from lm_eval_idiomalign.core.rows import Pair
 
 T = TypeVar("T")
 _Option = Annotated[str, msgspec.Meta(min_length=1, max_length=300)]

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.rows import Item, by_direction, subgroup
 from lm_eval_idiomalign.core.text import digest
-from lm_eval_idiomalign.data.rows import Item, by_direction, subgroup
-from lm_eval_idiomalign.mcq.layouts import laid_out
 from lm_eval_idiomalign.shortcuts.audit import audit
+from lm_eval_idiomalign.shortcuts.layouts import laid_out
 from lm_eval_idiomalign.shortcuts.selection import select
 
 _SHARES = (1.0, 0.85, 0.7, 0.55, 0.4, 0.25)

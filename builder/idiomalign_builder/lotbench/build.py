@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from idiomalign_builder.distractors.writer import Writer
+from idiomalign_builder.alignment.records import write_lines
 from idiomalign_builder.lotbench import pictures, sources
 from idiomalign_builder.lotbench.contest import read_contest
 from idiomalign_builder.lotbench.drafts import Draft, Drops, Unusable
 from idiomalign_builder.lotbench.picking import pick
 from idiomalign_builder.lotbench.writing import NEEDED, complete_weaker, write_missing
-from idiomalign_builder.review import write_lines
+from idiomalign_builder.writer import Writer
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.languages import typed_language_code
 from lm_eval_idiomalign.files.folders import output_folder

@@ -12,7 +12,8 @@ from lm_eval_idiomalign.core.languages import typed_language_code
 from lm_eval_idiomalign.data.humicroedit import read_headline
 from lm_eval_idiomalign.files.columns import Record
 from lm_eval_idiomalign.files.tables import read_table
-from lm_eval_idiomalign.lotbench.items import BLANK, MAX_CLUES, WEAKER, Writer
+from lm_eval_idiomalign.lotbench.items import MAX_CLUES, WEAKER, Writer
+from lm_eval_idiomalign.readers.guess import BLANK
 
 _NUMBERED = {
     "clues": [f"clue_{n}" for n in range(1, MAX_CLUES + 1)],

@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
-from idiomalign_builder.distractors.writer import Writer
 from idiomalign_builder.lotbench.drafts import Draft, Drops, Unusable
 from idiomalign_builder.lotbench.picking import blank_out
+from idiomalign_builder.writer import Writer
 from lm_eval_idiomalign.core.languages import language_name
-from lm_eval_idiomalign.core.questions import Question
-from lm_eval_idiomalign.core.replies import spoken
+from lm_eval_idiomalign.core.replies import Question, spoken
 from lm_eval_idiomalign.core.text import comparison_form
 from lm_eval_idiomalign.lotbench.chains import build_chains, chain_prompt
 from lm_eval_idiomalign.lotbench.items import MAX_ANSWER, MAX_TEXT, WEAKER

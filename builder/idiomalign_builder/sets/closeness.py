@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from idiomalign_builder.vectors import gloss_vectors
+from idiomalign_builder.alignment.vectors import gloss_vectors
+from lm_eval_idiomalign.core.rows import Pair
 from lm_eval_idiomalign.core.text import fix_mojibake
-from lm_eval_idiomalign.data.rows import Pair
 from lm_eval_idiomalign.embedding import DEFAULT_MODEL
 from lm_eval_idiomalign.embedding.embedder import Embedder, Vectors
-from lm_eval_idiomalign.match.matchers import spelling
-from lm_eval_idiomalign.match.picking import Floats
+from lm_eval_idiomalign.shortcuts.matchers import spelling
+from lm_eval_idiomalign.shortcuts.picking import Floats
 
 Flags = NDArray[np.bool_]
 

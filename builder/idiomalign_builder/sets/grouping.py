@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from idiomalign_builder.sets.closeness import Flags
-from lm_eval_idiomalign.data.sets import SET_SIZE
-from lm_eval_idiomalign.match.picking import CHANCE, PICKERS, Floats, best, centred
+from lm_eval_idiomalign.core.rows import SET_SIZE
+from lm_eval_idiomalign.shortcuts.picking import CHANCE, PICKERS, Floats, best, centred
 
 Groups = NDArray[np.intp]
 """A row of four pair numbers for each set."""

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
+from idiomalign_builder.alignment.vectors import gloss_vectors
 from idiomalign_builder.sets.closeness import Flags, GlossScale, PairGraph, clashes, firm_pairs
 from idiomalign_builder.sets.grouping import grouped
 from idiomalign_builder.sets.usable import usable_pairs
-from idiomalign_builder.vectors import gloss_vectors
-from lm_eval_idiomalign.data.rows import MatchItem, Pair, by_direction
-from lm_eval_idiomalign.data.sets import SET_SIZE, BalancedSet, arrangement_of, match_items
+from lm_eval_idiomalign.core.rows import SET_SIZE, MatchItem, Pair, by_direction
+from lm_eval_idiomalign.data.sets import BalancedSet, arrangement_of, match_items
 from lm_eval_idiomalign.embedding import Embedder, load_embedder
-from lm_eval_idiomalign.match.matchers import SURFACE_MATCHERS
-from lm_eval_idiomalign.match.picking import Floats, best
+from lm_eval_idiomalign.shortcuts.matchers import SURFACE_MATCHERS
+from lm_eval_idiomalign.shortcuts.picking import Floats, best
 
 MATCHER = "sentence-transformers/LaBSE"
 _BLOCK = 1000

@@ -5,11 +5,11 @@ from difflib import SequenceMatcher
 
 import msgspec
 
-from idiomalign_builder.glosses import read_pointer
+from idiomalign_builder.sources.glosses import read_pointer
+from lm_eval_idiomalign.core.rows import Pair
 from lm_eval_idiomalign.core.text import fix_mojibake
-from lm_eval_idiomalign.data.rows import Pair
-from lm_eval_idiomalign.match.matchers import overlap, spelling
 from lm_eval_idiomalign.shortcuts.flaws import is_page_title
+from lm_eval_idiomalign.shortcuts.matchers import overlap, spelling
 
 ENOUGH_CONFIRMED = 32
 """Eight sets, so that the two directions of a `_lite` task can take four each."""

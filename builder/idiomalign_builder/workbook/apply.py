@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from idiomalign_builder.dataset import Dataset, read_dataset, rewriting, write_dataset
-from idiomalign_builder.decisions import (
+from idiomalign_builder.alignment.vectors import gloss_embedder
+from idiomalign_builder.repo.dataset import Dataset, read_dataset, rewriting, write_dataset
+from idiomalign_builder.revising import revised, with_options
+from idiomalign_builder.sources.decisions import (
     Decision,
     ItemDecision,
     PairDecision,
@@ -17,10 +19,8 @@ from idiomalign_builder.decisions import (
     pair_key,
     seats,
 )
-from idiomalign_builder.lexicon import headword, idiom_key
-from idiomalign_builder.own_tables import cell_language, is_placeholder, is_placeholder_idiom
-from idiomalign_builder.revising import revised, with_options
-from idiomalign_builder.vectors import gloss_embedder
+from idiomalign_builder.sources.lexicon import headword, idiom_key
+from idiomalign_builder.sources.tables import cell_language, is_placeholder, is_placeholder_idiom
 from idiomalign_builder.workbook.layout import ITEM_SEALED, PAIR_SEALED, RIVALS, WRONG_OPTIONS, seal
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.languages import language_name

@@ -7,11 +7,23 @@ from pathlib import Path
 
 import numpy as np
 
-from idiomalign_builder.align import nearest
-from idiomalign_builder.dataset import Dataset, read_dataset
-from idiomalign_builder.decisions import Decision, PairDecision, PairKey, about_items, about_pairs, both_keys
-from idiomalign_builder.lexicon import Idiom, IdiomKey, headword, idiom_key
-from idiomalign_builder.vectors import DEFAULT_EMBEDDER, TABLE_EMBEDDER, gloss_embedder, gloss_vectors
+from idiomalign_builder.alignment.align import nearest
+from idiomalign_builder.alignment.vectors import (
+    DEFAULT_EMBEDDER,
+    TABLE_EMBEDDER,
+    gloss_embedder,
+    gloss_vectors,
+)
+from idiomalign_builder.repo.dataset import Dataset, read_dataset
+from idiomalign_builder.sources.decisions import (
+    Decision,
+    PairDecision,
+    PairKey,
+    about_items,
+    about_pairs,
+    both_keys,
+)
+from idiomalign_builder.sources.lexicon import Idiom, IdiomKey, headword, idiom_key
 from idiomalign_builder.workbook.layout import (
     ITEM_COLUMNS,
     ITEM_SEALED,
@@ -22,8 +34,8 @@ from idiomalign_builder.workbook.layout import (
 )
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.languages import language_name, typed_language_code
+from lm_eval_idiomalign.core.rows import Pair
 from lm_eval_idiomalign.core.text import fix_mojibake
-from lm_eval_idiomalign.data.rows import Pair
 from lm_eval_idiomalign.embedding.embedder import Embedder, Vectors
 from lm_eval_idiomalign.files.sheets import Cell, Sheet, SheetColumn, write_workbook
 from lm_eval_idiomalign.shortcuts.flaws import ITEM_FLAWS

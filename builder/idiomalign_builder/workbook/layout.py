@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from lm_eval_idiomalign.core.rows import OPTION_TYPES
 from lm_eval_idiomalign.core.text import comparison_form, digest
-from lm_eval_idiomalign.data.rows import OPTION_TYPES
 from lm_eval_idiomalign.files.sheets import SheetColumn
 
 RIVALS = ("1", "2", "3")

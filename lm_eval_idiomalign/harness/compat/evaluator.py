@@ -41,7 +41,7 @@ class RoutedTask(ConfigurableTask):
         return "bypass" in self._metric_fn_list
 
     def aggregate(self, raw_metrics: dict[tuple[str, str], list[Any]]) -> tuple[dict[str, Any], int]:
-        """The leaf's row of the results, and the number of docs scored."""
+        """The subtask's row of the results, and the number of docs scored."""
         raise NotImplementedError
 
 

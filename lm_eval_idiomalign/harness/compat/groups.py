@@ -9,10 +9,10 @@ from lm_eval.config.group import GroupConfig
 from lm_eval.tasks._factory import TaskFactory
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.harness.compat.index import leaf_entry
+from lm_eval_idiomalign.harness.compat.index import subtask_entry
 
 BUILDER_KEY = "idiomalign_group"
-"""Its value is called with the group's name, its config and a function that builds a leaf by name."""
+"""Its value is called with the group's name, its config and a function that builds a subtask by name."""
 
 _GROUP_KEYS = {BUILDER_KEY, *(field.name for field in fields(GroupConfig))} - {"metadata"}
 
@@ -27,8 +27,8 @@ def install(ours: type[Group]) -> None:
             return stock_build(self, name, config, overrides, registry)
         overrides = {key: value for key, value in (overrides or {}).items() if key not in _GROUP_KEYS}
         metadata = overrides.get("metadata", {}) | config["metadata"]
-        build_leaf = partial(_build_leaf, self, overrides, registry)
-        return config[BUILDER_KEY](name, config | {"metadata": metadata}, build_leaf)
+        build_subtask = partial(_build_subtask, self, overrides, registry)
+        return config[BUILDER_KEY](name, config | {"metadata": metadata}, build_subtask)
 
     def convert(group: Group) -> Any:
         if isinstance(group, ours):
@@ -41,5 +41,5 @@ def install(ours: type[Group]) -> None:
     TaskFactory._build_group, ConfigurableGroup.from_group = build, staticmethod(convert)
 
 
-def _build_leaf(factory: Any, overrides: dict[str, Any], registry: Any, name: str) -> Any:
-    return factory.build(registry.get(name) or leaf_entry(name), overrides=overrides, registry=registry)
+def _build_subtask(factory: Any, overrides: dict[str, Any], registry: Any, name: str) -> Any:
+    return factory.build(registry.get(name) or subtask_entry(name), overrides=overrides, registry=registry)

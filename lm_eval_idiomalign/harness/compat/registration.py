@@ -5,17 +5,12 @@ It runs for every user of the harness, so it imports nothing heavy until one of 
 
 import inspect
 from collections.abc import Callable
-from contextvars import ContextVar
 from functools import wraps
 from typing import Any
 
 from idiomalign_tasks import TASK_FOLDER
+from lm_eval_idiomalign.harness.compat.evaluation import watched
 from lm_eval_idiomalign.harness.compat.version import is_supported
-
-call_metadata: ContextVar[dict[str, Any] | None] = ContextVar("call_metadata", default=None)
-"""The `metadata` of the `simple_evaluate` call in progress. The harness drops it if given a task manager."""
-on_error: list[Callable[[Exception], None]] = []
-"""Gets the error that ends an evaluation, and may raise another. Empty until one of our tasks is loaded."""
 
 
 def register_tasks() -> None:
@@ -49,37 +44,19 @@ def register_back_ends() -> None:
     from lm_eval.api.registry import model_registry
 
     if "idiomalign-hf" not in model_registry:
-        model_registry.register(
-            "idiomalign-hf", target="lm_eval_idiomalign.harness.models.fast_hf:PrefixSharingLM"
-        )
+        model_registry.register("idiomalign-hf", target="lm_eval_idiomalign.harness.fast_hf:PrefixSharingLM")
 
 
-def keep_call_metadata() -> None:
+def watch_functions() -> None:
     from lm_eval import evaluator
 
-    stock = evaluator.simple_evaluate
+    if is_supported():
+        evaluator.simple_evaluate = watched(evaluator.simple_evaluate)
+        evaluator.evaluate = watched(evaluator.evaluate)
 
-    @wraps(stock)
-    def simple_evaluate(*args: Any, **kwargs: Any) -> Any:
-        token = call_metadata.set(kwargs.get("metadata"))
-        try:
-            return stock(*args, **kwargs)
-        finally:
-            call_metadata.reset(token)
+
+def watch_command() -> None:
+    from lm_eval._cli.run import Run
 
     if is_supported():
-        evaluator.simple_evaluate = _reporting(simple_evaluate)
-        evaluator.evaluate = _reporting(evaluator.evaluate)
-
-
-def _reporting(stock: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(stock)
-    def evaluate(*args: Any, **kwargs: Any) -> Any:
-        try:
-            return stock(*args, **kwargs)
-        except Exception as error:
-            for report in on_error:
-                report(error)
-            raise
-
-    return evaluate
+        Run._execute = staticmethod(watched(Run._execute, command=True))

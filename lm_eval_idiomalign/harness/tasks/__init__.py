@@ -1,4 +1,4 @@
-"""The classes that the task YAML names. They read the catalogue, and hold no protocol of their own."""
+"""The classes that the task YAML names. They hold no protocol of their own."""
 
 from lm_eval_idiomalign.harness.compat.version import check_version
 

@@ -1,0 +1,1 @@
+"""Aligning idioms across languages, and the record of what became of each."""

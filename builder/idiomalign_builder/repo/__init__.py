@@ -1,0 +1,1 @@
+"""A dataset repo: what it holds, and writing and publishing it."""

@@ -1,0 +1,135 @@
+"""A whole dataset in memory, as the commands that change one read and write it."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from idiomalign_builder.alignment.records import (
+    CHECKS,
+    LEXICON,
+    NOTES,
+    PairCheck,
+    read_lexicon,
+    read_lines,
+    write_lexicon,
+    write_lines,
+)
+from idiomalign_builder.repo.card import CARD
+from idiomalign_builder.repo.hub_benchmark import EVAL_FILE
+from idiomalign_builder.repo.writing import KIND, WRITTEN_BY, pair_configs, write_repo
+from idiomalign_builder.sources.decisions import DECISIONS, Decision, listed_decisions, pair_key, reviewers
+from idiomalign_builder.sources.lexicon import Idiom, IdiomKey, LexiconEntry, Sense, idiom_key, single_senses
+from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.rows import Item, MatchItem, Pair
+from lm_eval_idiomalign.data import release
+from lm_eval_idiomalign.data.benchmark import open_benchmark
+from lm_eval_idiomalign.data.repo import MANIFEST, NO_LICENCE, Manifest, Source, read_file, read_manifest
+from lm_eval_idiomalign.data.sets import unconfirmed_language_pairs
+from lm_eval_idiomalign.files.folders import LEDGER, file_hash, output_folder
+
+_CONFIGS = ("pairs", "pairs_extra", "mcq", "mcq_clean", "match")
+
+
+@dataclass(frozen=True)
+class Dataset:
+    manifest: Manifest
+    pairs: list[Pair] = field(default_factory=list)
+    pairs_extra: list[Pair] = field(default_factory=list)
+    mcq: list[Item] = field(default_factory=list)
+    mcq_clean: list[Item] = field(default_factory=list)
+    match: list[MatchItem] = field(default_factory=list)
+    idioms: list[Idiom] = field(default_factory=list)
+    """The single-sense idioms, with a partner or without."""
+    decisions: list[Decision] = field(default_factory=list)
+    checks: list[PairCheck] = field(default_factory=list)
+    carried: dict[str, bytes] = field(default_factory=dict)
+    """The plots, and the other files of `review/`."""
+
+    @property
+    def all_pairs(self) -> list[Pair]:
+        return [*self.pairs, *self.pairs_extra]
+
+    @cached_property
+    def apart(self) -> set[str]:
+        """The languages whose pairs are in `pairs_extra`."""
+        return {pair.source_lang for pair in self.pairs_extra} - {pair.source_lang for pair in self.pairs}
+
+    @cached_property
+    def known(self) -> dict[IdiomKey, Idiom]:
+        """`idioms`, and those of the pairs that cannot be aligned, such as one with several senses."""
+        paired = (Idiom(pair.source_lang, pair.source_idiom, pair.source_gloss) for pair in self.all_pairs)
+        return {idiom.key: idiom for idiom in (*dict.fromkeys(paired), *self.idioms)}
+
+
+def read_dataset(folder: Path) -> Dataset:
+    manifest = read_manifest(folder)
+    data = open_benchmark(folder.resolve())
+    carried = {name: read_file(folder, manifest, name) for name in manifest.files if name.endswith(".png")}
+    carried |= {name: (folder / name).read_bytes() for name in NOTES if (folder / name).is_file()}
+    rows: dict[str, Any] = {config: data.rows(config) for config in _CONFIGS if config in manifest.configs}
+    return _with_paired_idioms(
+        Dataset(
+            manifest,
+            **rows,
+            idioms=read_lexicon(folder),
+            decisions=listed_decisions(folder, manifest),
+            checks=read_lines(folder / CHECKS, PairCheck),
+            carried=carried,
+        )
+    )
+
+
+def read_release(folder: Path | None) -> Dataset:
+    """The copy of the authors' release in `folder`, or a download."""
+    data = open_benchmark(folder)
+    changed = any(data.label(config) != "release" for config in release.FOLDERS)
+    source = Source("G-IdiomAlign, modified" if changed else "G-IdiomAlign", "release")
+    manifest = Manifest(written_by=WRITTEN_BY, licence=NO_LICENCE, sources=[source])
+    rows: dict[str, Any] = {config: data.rows(config) for config in _CONFIGS}
+    return _with_paired_idioms(Dataset(manifest, **rows))
+
+
+def _with_paired_idioms(dataset: Dataset) -> Dataset:
+    listed = {idiom.key for idiom in dataset.idioms}
+    others = {
+        LexiconEntry(pair.source_lang, pair.source_idiom, (Sense(pair.source_gloss),))
+        for pair in dataset.all_pairs
+        if idiom_key(pair.source_lang, pair.source_idiom) not in listed
+    }
+    return replace(dataset, idioms=sorted([*dataset.idioms, *single_senses(others)[0]]))
+
+
+def write_dataset(staging: Path, dataset: Dataset) -> Manifest:
+    """A file that is already in `staging` replaces the carried one."""
+    for name, data in dataset.carried.items():
+        if not (staging / name).exists():
+            (staging / name).parent.mkdir(parents=True, exist_ok=True)
+            (staging / name).write_bytes(data)
+    write_lexicon(staging / LEXICON, dataset.idioms)
+    if dataset.checks:
+        write_lines(staging / CHECKS, dataset.checks)
+    credited = []
+    if dataset.decisions:
+        write_lines(staging / DECISIONS, dataset.decisions)
+        present: set[object] = {*map(pair_key, dataset.all_pairs), *(item.id for item in dataset.mcq)}
+        credited = reviewers(dataset.decisions, present)
+    configs = pair_configs(dataset.pairs, dataset.pairs_extra)
+    configs |= {"match": dataset.match, "mcq": dataset.mcq, "mcq_clean": dataset.mcq_clean}
+    unconfirmed = unconfirmed_language_pairs(dataset.match, dataset.pairs)
+    manifest = msgspec.structs.replace(dataset.manifest, reviewers=credited, unconfirmed=unconfirmed)
+    return write_repo(staging, manifest, configs)
+
+
+def rewriting(folder: Path) -> AbstractContextManager[Path]:
+    """`output_folder` for the dataset in `folder`, which may be a copy from the Hub and have no ledger."""
+    manifest = read_manifest(folder)
+    if (folder / LEDGER).exists():
+        return output_folder(folder, KIND)
+    for name in (CARD, EVAL_FILE):
+        if (folder / name).exists() and file_hash(folder / name) != manifest.editable.get(name):
+            raise IdiomAlignError(f"{folder / name} may hold edits, which would be lost. Move the file away.")
+    return output_folder(folder, KIND, (*manifest.files, MANIFEST, CARD, EVAL_FILE, LEXICON, CHECKS, *NOTES))

@@ -1,0 +1,1 @@
+"""What a build is given: dictionaries, tables and people's decisions."""

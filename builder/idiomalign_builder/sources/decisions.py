@@ -1,0 +1,120 @@
+"""What people have decided about pairs and items. A dataset keeps these in `decisions.jsonl`."""
+
+from collections import Counter
+from collections.abc import Container, Iterable, Sequence
+from pathlib import Path
+
+import msgspec
+
+from idiomalign_builder.sources.lexicon import IdiomKey, idiom_key
+from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.rows import Pair
+from lm_eval_idiomalign.data.repo import MANIFEST, Manifest, Reviewer, read_file, read_manifest
+
+DECISIONS = "decisions.jsonl"
+
+PairKey = tuple[IdiomKey, IdiomKey]
+"""The keys of a pair's two idioms, in order."""
+
+
+class Side(msgspec.Struct, frozen=True, order=True, omit_defaults=True):
+    lang: str
+    idiom: str
+    gloss: str = ""
+    """Set where the decision itself brought the idiom into the dataset."""
+
+
+class TwoIdioms(msgspec.Struct, frozen=True):
+    first: Side
+    second: Side
+
+    @property
+    def key(self) -> PairKey:
+        return both_keys(*(idiom_key(side.lang, side.idiom) for side in (self.first, self.second)))
+
+
+class PairDecision(TwoIdioms, frozen=True, omit_defaults=True, tag_field="about", tag="pair"):
+    accepted: bool
+    by: str = ""
+    table: str = ""
+    """The source that gave the pair ready-made. Empty for a decision made in a review."""
+
+
+class ItemDecision(msgspec.Struct, frozen=True, omit_defaults=True, tag_field="about", tag="item"):
+    id: str
+    accepted: bool
+    options: dict[str, str] = {}
+    """The wrong options of an accepted item, by type."""
+    typed: list[str] = []
+    """The types of those that the person wrote."""
+    by: str = ""
+
+    @property
+    def key(self) -> str:
+        return self.id
+
+
+Decision = PairDecision | ItemDecision
+
+
+def both_keys(a: IdiomKey, b: IdiomKey) -> PairKey:
+    return (a, b) if a < b else (b, a)
+
+
+def pair_key(pair: Pair) -> PairKey:
+    return both_keys(
+        idiom_key(pair.source_lang, pair.source_idiom), idiom_key(pair.target_lang, pair.target_idiom)
+    )
+
+
+def seats(key: PairKey) -> set[tuple[IdiomKey, str]]:
+    """Each idiom of the pair, with the other's language. Two pairs that share such a seat conflict."""
+    first, second = key
+    return {(first, second[0]), (second, first[0])}
+
+
+def about_pairs(decisions: Iterable[Decision]) -> dict[PairKey, PairDecision]:
+    return {decision.key: decision for decision in decisions if isinstance(decision, PairDecision)}
+
+
+def about_items(decisions: Iterable[Decision]) -> dict[str, ItemDecision]:
+    return {decision.key: decision for decision in decisions if isinstance(decision, ItemDecision)}
+
+
+def reviewed(decisions: Iterable[Decision]) -> list[Decision]:
+    """The decisions made in a review, without a table's ready-made pairs."""
+    return [d for d in decisions if not (isinstance(d, PairDecision) and d.table)]
+
+
+def merged(decisions: Sequence[Decision]) -> list[Decision]:
+    """The last word on each pair and item, in a fixed order. A review wins over a table."""
+    pairs = about_pairs(decisions) | about_pairs(reviewed(decisions))
+    return [d for _, d in sorted(pairs.items())] + [d for _, d in sorted(about_items(decisions).items())]
+
+
+def read_decisions(folder: Path) -> list[Decision]:
+    """Those of the dataset in `folder`. A folder without the file or without a manifest has none."""
+    if not ((folder / DECISIONS).is_file() and (folder / MANIFEST).is_file()):
+        return []
+    return listed_decisions(folder, read_manifest(folder))
+
+
+def listed_decisions(folder: Path, manifest: Manifest) -> list[Decision]:
+    """If the manifest lists the file, it must be there."""
+    data = read_file(folder, manifest, DECISIONS) if DECISIONS in manifest.files else b""
+    try:
+        return msgspec.json.Decoder(Decision).decode_lines(data)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise IdiomAlignError(f"{folder / DECISIONS} is damaged: {error}") from None
+
+
+def reviewers(decisions: Iterable[Decision], present: Container[object]) -> list[Reviewer]:
+    """Who decided how much. An acceptance counts only while its pair or item is in the dataset."""
+    counts: dict[str, Counter[str]] = {}
+    for decision in reviewed(decisions):
+        if decision.key in present or not decision.accepted:
+            count = counts.setdefault(decision.by, Counter())
+            about = "pairs" if isinstance(decision, PairDecision) else "items"
+            count[f"{about}_{'accepted' if decision.accepted else 'rejected'}"] += 1
+            count["options_written"] += len(decision.typed) if isinstance(decision, ItemDecision) else 0
+    return [Reviewer(credit, **count) for credit, count in sorted(counts.items())]

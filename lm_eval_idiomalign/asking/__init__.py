@@ -1,1 +1,0 @@
-"""Asking models: clients for chat servers, faults, pace, and the store that keeps replies."""

@@ -1,0 +1,1 @@
+"""Calling the harness's back ends."""

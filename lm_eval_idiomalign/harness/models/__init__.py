@@ -1,1 +1,0 @@
-"""The harness's back ends, as models that we can ask."""

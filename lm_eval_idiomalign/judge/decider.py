@@ -1,0 +1,78 @@
+"""Getting a verdict out of a model. A reply that holds none is never taken for one."""
+
+import json
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from lm_eval_idiomalign.core.replies import Ask, Forget, Question, forget_nothing
+
+Verdict = TypeVar("Verdict")
+Weigh = Callable[[Sequence[str], Sequence[str]], list[list[float]]]
+"""For each prompt, the probability that the reply starts with each of the words."""
+
+MIN_MASS = 0.25
+"""A model that thinks aloud puts next to nothing on the verdicts; SmolLM2-135M puts 0.4 or more."""
+
+
+def inert(text: str) -> str:
+    """`text` as a JSON string for a judge's prompt. Without "<", it cannot hold a chat template's token."""
+    return json.dumps(text, ensure_ascii=False).replace("<", "\\u003c")
+
+
+@dataclass(frozen=True)
+class VerdictForm(Generic[Verdict]):
+    """The verdicts that a kind of prompt allows, and how they are read."""
+
+    words: Mapping[str, Verdict]
+    """The first words of a reply by whose likelihood a local model is read."""
+    read: Callable[[str, str], Verdict | None]
+    """From a reply and its prompt."""
+    retries: tuple[str, ...]
+    """Added in turn to a prompt that got no verdict. They differ, since a greedy model repeats itself."""
+
+    def likeliest(self, probabilities: Sequence[float]) -> Verdict | None:
+        mass = dict.fromkeys(self.words.values(), 0.0)
+        for verdict, probability in zip(self.words.values(), probabilities, strict=True):
+            mass[verdict] += probability
+        first, second, *_ = sorted(mass, key=mass.__getitem__, reverse=True)
+        return (
+            first if sum(mass.values()) >= MIN_MASS and not math.isclose(mass[first], mass[second]) else None
+        )
+
+
+@dataclass
+class Decider:
+    """A model that gives verdicts. It is sent each distinct prompt once."""
+
+    name: str
+    ask: Ask
+    weigh: Weigh | None = None
+    forget: Forget = forget_nothing
+    unreadable: dict[str, str] = field(default_factory=dict, init=False)
+    """The last reply to each prompt that got no verdict. Clear it to have those asked again."""
+    _known: dict[str, Any] = field(default_factory=dict, init=False)
+
+    def decide(self, prompts: Sequence[str], form: VerdictForm[Verdict]) -> list[Verdict | None]:
+        """None where the judge kept refusing or hedging. Those replies are not stored for a later run."""
+        waiting = [p for p in dict.fromkeys(prompts) if p not in self._known and p not in self.unreadable]
+        if waiting and self.weigh:
+            waiting = self._keep(waiting, [form.likeliest(p) for p in self.weigh(waiting, list(form.words))])
+        endings = ("", *form.retries)
+        last: dict[str, str] = {}
+        for ending in endings:
+            if waiting:
+                last = dict(zip(waiting, self.ask([Question(p + ending) for p in waiting]), strict=True))
+                waiting = self._keep(waiting, [form.read(last[p], p + ending) for p in waiting])
+        if waiting:
+            self.unreadable |= {prompt: last[prompt] for prompt in waiting}
+            self.forget([Question(prompt + ending) for prompt in waiting for ending in endings])
+        return [self._known.get(prompt) for prompt in prompts]
+
+    def _keep(self, prompts: Sequence[str], verdicts: Sequence[Any]) -> list[str]:
+        """Note the verdicts, and return the prompts that still have none."""
+        self._known |= {
+            p: verdict for p, verdict in zip(prompts, verdicts, strict=True) if verdict is not None
+        }
+        return [prompt for prompt in prompts if prompt not in self._known]

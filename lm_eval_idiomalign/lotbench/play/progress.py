@@ -1,0 +1,131 @@
+"""The folder in which a person's games are saved."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+import filelock
+import msgspec
+
+from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.signature import Signature
+from lm_eval_idiomalign.files.versions import decode_versioned
+from lm_eval_idiomalign.judge.check import FIELD, JudgeCheck
+from lm_eval_idiomalign.lotbench.game import Match
+from lm_eval_idiomalign.lotbench.rules import Game, is_older
+from lm_eval_idiomalign.lotbench.scoring import restored
+from lm_eval_idiomalign.lotbench.transcripts import FORMAT, Episode, Round, Transcript, encode
+
+PROGRESS = "progress.json"
+TRANSCRIPTS = "transcripts.jsonl"
+
+
+class _Progress(msgspec.Struct, omit_defaults=True):
+    format: int
+    player: str
+    signature: Signature
+    rounds: dict[str, tuple[Round, ...]]
+    gave_up: list[str] = []
+    begun_under: dict[str, Signature] = {}
+    """The items that were begun under an older protocol keep its signature."""
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Lock `folder`, since two games in it would overwrite each other's moves."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        held = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise IdiomAlignError(
+            f"Another game is open in {folder}. Stop it, or choose another --out."
+        ) from None
+    except OSError as error:
+        raise IdiomAlignError(
+            f"Could not save in {folder} ({error.strerror}). Choose another --out."
+        ) from None
+    with held:
+        yield
+
+
+class PlayFolder:
+    """A person's saved games. `games` is what the disk holds, so a page never shows an unsaved result."""
+
+    def __init__(self, path: Path, match: Match, player: str) -> None:
+        self.path, self.match, self.player = path, match, player
+        self.signature = match.signature
+        self.games: dict[str, Game] = {}
+        self.last_played: datetime | None = None
+        """When an earlier sitting last saved, if there was one."""
+        self._begun_under: dict[str, Signature] = {}
+        if (path / PROGRESS).exists():
+            self._load(path / PROGRESS)
+            self._write_transcripts(self.games)  # A kill may have come between the two files.
+        elif (path / TRANSCRIPTS).exists():
+            raise IdiomAlignError(f"{path} holds {TRANSCRIPTS} but no {PROGRESS}. Choose another --out.")
+
+    def save(self, game: Game) -> None:
+        """Write `game` to disk. On an OSError, `games` is unchanged."""
+        games = self.games | {game.item.id: game}
+        rounds = {item: played.rounds for item, played in games.items()}
+        gave_up = [item for item, played in games.items() if played.gave_up]
+        progress = _Progress(FORMAT, self.player, self.signature, rounds, gave_up, self._begun_under)
+        self._write(PROGRESS, msgspec.json.encode(progress))
+        if game.step == "over":
+            self._write_transcripts(games)
+        self.games = games
+
+    def transcripts(self) -> list[Transcript]:
+        return self._transcripts(self.games)
+
+    def _transcripts(self, games: Mapping[str, Game]) -> list[Transcript]:
+        return [
+            msgspec.structs.replace(self.match.transcript(self.player, [game]), signature=self._signed(item))
+            for item, game in games.items()
+            if game.step == "over"
+        ]
+
+    def _signed(self, item: str) -> Signature:
+        return self._begun_under.get(item, self.signature)
+
+    def _write_transcripts(self, games: Mapping[str, Game]) -> None:
+        if transcripts := self._transcripts(games):
+            self._write(TRANSCRIPTS, "".join(encode(done) + "\n" for done in transcripts).encode())
+
+    def _write(self, name: str, data: bytes) -> None:
+        partial = self.path / f".{name}.part"
+        partial.write_bytes(data)
+        partial.replace(self.path / name)
+
+    def _load(self, file: Path) -> None:
+        saved = decode_versioned(file.read_bytes(), _Progress, file, field="format", version=FORMAT)
+        self.last_played = datetime.fromtimestamp(file.stat().st_mtime)
+        was, now = _settings(saved.player, saved.signature), _settings(self.player, self.signature)
+        if is_older(saved.signature):
+            compared = [key for key in was if key != "protocol"]
+            self._begun_under = dict.fromkeys(saved.rounds, saved.signature) | saved.begun_under
+        else:
+            compared = list(now)
+            self._begun_under, self.signature = saved.begun_under, saved.signature
+        for key in compared:
+            if was.get(key) != now.get(key):
+                raise IdiomAlignError(
+                    f"{self.path} holds a game whose {key} is {was.get(key)!r}, not {now.get(key)!r}. "
+                    "Use the same settings to resume it, or choose another --out."
+                )
+        items = {item.id: item for item in self.match.items.items}
+        try:
+            for item, rounds in saved.rounds.items():
+                if item not in items:
+                    raise IdiomAlignError(f"the item set has no item {item[:80]!r}")
+                episode = Episode(rounds, item in saved.gave_up)
+                self.games[item] = restored(self.match.start(items[item]), episode, self._signed(item))
+        except IdiomAlignError as error:
+            raise IdiomAlignError(f"{file}: {error}") from error
+
+
+def _settings(player: str, signature: Signature) -> Signature:
+    """What must be the same to resume. A judge that is checked again may give slightly other figures."""
+    checked = {FIELD: "on"} if JudgeCheck.signed_in(signature) else {}
+    return {"player": player} | signature | checked

@@ -1,0 +1,1 @@
+"""Asking a model: the reply store, the transport, faults, pace, budget and decoding."""

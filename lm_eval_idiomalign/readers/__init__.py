@@ -1,0 +1,9 @@
+"""Every reader of a reply."""
+
+REVISIONS = {"reply": 0, "choice": 0, "ranking": 0, "idiom": 0, "move": 0, "verdict": 0}
+"""Raise a reader's number with any change that can move a score. That raises the version of each task that
+uses it. `reply` is `core.replies.spoken`, on which all the others build."""
+
+
+def revisions(*readers: str) -> int:
+    return sum(REVISIONS[name] for name in ("reply", *readers)) if readers else 0

@@ -1,0 +1,1 @@
+"""Reading the idiom that a reply gives."""

@@ -1,0 +1,133 @@
+"""The blocks of a page, and rendering them as one HTML file that loads nothing and runs only our script."""
+
+import base64
+import hashlib
+from dataclasses import dataclass, field, replace
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import msgspec
+from markupsafe import Markup
+
+from lm_eval_idiomalign import __version__
+from lm_eval_idiomalign.core.text import one_line
+from lm_eval_idiomalign.report import tables
+from lm_eval_idiomalign.report.charts import Chart, tick_text
+from lm_eval_idiomalign.report.tables import Table
+from lm_eval_idiomalign.tasks.task import Task
+
+MAX_LISTED = 50_000_000
+"""Characters in one listing of a page."""
+_LEAST_KEPT = 400
+
+
+@dataclass
+class Listing:
+    """A table too long to draw at once. The page searches it and shows a part at a time."""
+
+    title: str
+    columns: list[str]
+    rows: list[list[str]]
+    note: str = ""
+    filters: list[int] = field(default_factory=list)
+    """The columns that get a menu of their values."""
+    detail_columns: list[str] = field(default_factory=list)
+    details: list[list[list[str]]] = field(default_factory=list)
+    """For each row, the rows of an inner table that opens on demand."""
+    folded: list[int] = field(default_factory=list)
+    """The columns that are shown only when a row is opened."""
+    pictures: dict[str, bytes] = field(default_factory=dict)
+    """Small JPEG files, by the value in the column Item."""
+
+    def table(self) -> Table:
+        if not self.details:
+            return Table(self.title, self.columns, [[*row] for row in self.rows])
+        pairs = zip(self.rows, self.details, strict=True)
+        rows: list[list[tables.Cell]] = [[*row, *inner] for row, detail in pairs for inner in detail]
+        return Table(self.title, self.columns + self.detail_columns, rows)
+
+    def for_page(self) -> "Listing":
+        """The listing itself or, if it would make the page too large, one with its long texts cut."""
+        rows = [*self.rows, *(inner for detail in self.details for inner in detail)]
+        lengths = [len(text) for row in rows for text in row]
+        most = longest = max(lengths, default=0)
+        while most > _LEAST_KEPT and sum(min(length, most) for length in lengths) > MAX_LISTED:
+            most = max(most // 2, _LEAST_KEPT)
+        if most == longest:
+            return self
+
+        def cut(row: list[str]) -> list[str]:
+            return [t if len(t) <= most else f"{t[: most // 2]} […] {t[-most // 2 :]}" for t in row]
+
+        note = f"To fit the page, texts are cut to {most:,} characters. --tables writes them whole."
+        return replace(
+            self,
+            rows=list(map(cut, self.rows)),
+            details=[list(map(cut, detail)) for detail in self.details],
+            note=f"{self.note} {note}".strip(),
+        )
+
+
+@dataclass
+class Picture:
+    title: str
+    png: bytes
+
+
+Block = Table | Listing | Chart | Picture
+
+
+@dataclass
+class Section:
+    title: str
+    blocks: list[Block]
+    intro: str = ""
+    warnings: list[str] = field(default_factory=list)
+    facts: list[tuple[str, str]] = field(default_factory=list)
+    task: Task | None = None
+    findings: list[str] = field(default_factory=list)
+    """For the top of the page."""
+    summary: list[list[str]] = field(default_factory=list)
+    """For the terminal: a row on each run, the best first."""
+
+
+def _data_url(content: bytes, kind: str) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _inert_json(value: object) -> Markup:
+    return Markup(msgspec.json.encode(value).replace(b"<", rb"\u003c").decode())
+
+
+def _static(name: str) -> tuple[Markup, str]:
+    """A file's text, and the hash by which the content security policy admits it."""
+    text = (files(__package__) / "static" / name).read_text("utf-8")
+    return Markup(text), f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
+def render(template: str, **values: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        data_url=_data_url,
+        line=one_line,
+        tick=tick_text,
+        inert_json=_inert_json,
+        slug=tables.slug,
+        export=tables.export,
+    )
+    environment.globals.update(formats=tables.FORMATS, kind=lambda block: type(block).__name__)
+    (style, style_hash), (script, script_hash) = _static("page.css"), _static("page.js")
+    policy = (
+        f"default-src 'none'; img-src data:; style-src {style_hash}; script-src {script_hash}; "
+        "base-uri 'none'; form-action 'none'"
+    )
+    return environment.get_template(template).render(
+        style=style, script=script, policy=policy, version=__version__, **values
+    )

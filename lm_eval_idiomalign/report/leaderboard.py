@@ -1,0 +1,203 @@
+"""A static site that ranks verified submissions."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.languages import language_name
+from lm_eval_idiomalign.core.signature import format_signature
+from lm_eval_idiomalign.core.stats import Interval
+from lm_eval_idiomalign.core.text import one_line, shortened
+from lm_eval_idiomalign.files.folders import output_folder
+from lm_eval_idiomalign.report import blocks as pages
+from lm_eval_idiomalign.report import paper, views
+from lm_eval_idiomalign.report.blocks import Section
+from lm_eval_idiomalign.report.naming import MAX_NAME
+from lm_eval_idiomalign.report.protocols.index import PRESENTATIONS
+from lm_eval_idiomalign.report.tables import Cell, Table, count, figure, p_text
+from lm_eval_idiomalign.results.privacy import Setting
+from lm_eval_idiomalign.results.result import TaskResult
+from lm_eval_idiomalign.results.scored import (
+    Keep,
+    Standing,
+    Subtasks,
+    everything,
+    interval,
+    only,
+    standings,
+)
+from lm_eval_idiomalign.results.submission import SCHEMA, schema
+from lm_eval_idiomalign.results.verify import Verified, unchecked, verify_all
+from lm_eval_idiomalign.tasks.registry import page_order
+from lm_eval_idiomalign.tasks.sources import Sources
+
+ALL = "All languages"
+Contender = tuple[Verified, TaskResult]
+
+
+@dataclass
+class Board:
+    title: str
+    intro: str
+    facts: list[tuple[str, str]]
+    warnings: list[str]
+    views: dict[str, Table]
+
+
+def build_site(
+    paths: Sequence[Path], out: Path, sources: Sources, *, skip_invalid: bool = False
+) -> tuple[list[Verified], list[str]]:
+    """The submissions listed, and why the others were not."""
+    with output_folder(out, "site") as staging:
+        listed, faults = verify_all(paths, sources)
+        if faults and not (skip_invalid and listed):
+            hint = "\nNothing was written. --skip-invalid builds the site from the others." if listed else ""
+            raise IdiomAlignError("\n".join(faults) + hint)
+        boards = build_boards(listed)
+        page = pages.render(
+            "leaderboard.html",
+            title="G-IdiomAlign and LoTbench leaderboard",
+            boards=boards,
+            views=[ALL, *sorted({view for board in boards for view in board.views} - {ALL}, key=_menu_order)],
+            paper=Section("Reported in the paper", [paper.multiple_choice(), paper.generation()]),
+        )
+        (staging / "index.html").write_text(page, "utf-8", "replace")
+        (staging / SCHEMA).write_bytes(schema())
+    return listed, faults
+
+
+def _menu_order(view: str) -> tuple[bool, str]:
+    return view.startswith("From"), view
+
+
+def build_boards(listed: Sequence[Verified]) -> list[Board]:
+    """Runs share a board only if their recomputed signatures and their few-shot counts are equal."""
+    groups: dict[tuple[Any, ...], list[Contender]] = {}
+    for verified in listed:
+        for found in verified.results:
+            order, measure = page_order(found.task), format_signature(found.measure)
+            groups.setdefault((order, bool(unchecked(found)), found.examples, measure), []).append(
+                (verified, found)
+            )
+    boards = [_board(groups[key]) for key in sorted(groups)]
+    titles = [board.title for board in boards]
+    for place, board in enumerate(boards):
+        if titles.count(board.title) > 1:
+            board.title += f" ({titles[: place + 1].count(board.title)})"
+    return boards
+
+
+def _board(group: Sequence[Contender]) -> Board:
+    first = group[0][1]
+    task, signature = first.task, first.measure
+    directions = {direction for subtask in first.scored.values() for direction in subtask.directions}
+    keeps: dict[str, Keep] = {ALL: everything}
+    for source, target in directions:
+        if source:
+            keeps[f"From {language_name(source)}"] = views.out_of(source)
+            keeps[f"Into {language_name(target)}"] = views.into(target)
+    baselines = {} if first.outdated else PRESENTATIONS[task.protocol].baselines(task, first.rows)
+    signed = list(zip(_short_names(group), (found.signature for _, found in group), strict=True))
+    title = [task.name]
+    if "languages" in signature:
+        title.append(f"languages {signature['languages']}")
+    if first.examples:
+        title.append(f"{first.examples}-shot")
+    return Board(
+        ", ".join(title),
+        task.about if first.outdated else f"{task.about} Ranked by {task.headline}.",
+        views.facts(task, signature),
+        views.caveats(task, signed) + unchecked(first),
+        {
+            name: _ranking(name, keeps[name], group, baselines)
+            for name in [ALL, *sorted(keeps.keys() - {ALL})]
+        },
+    )
+
+
+def _short_names(group: Sequence[Contender]) -> list[str]:
+    """Names short enough for a sentence. Models with one name also get their submission's folder."""
+    names = [shortened(verified.submission.model.name, MAX_NAME) for verified, _ in group]
+    return [
+        f"{name} in {shortened(verified.folder.resolve().name, MAX_NAME)}" if names.count(name) > 1 else name
+        for name, (verified, _) in zip(names, group, strict=True)
+    ]
+
+
+def _ranking(title: str, keep: Keep, group: Sequence[Contender], baselines: Mapping[str, Subtasks]) -> Table:
+    task = group[0][1].task
+
+    def cells(over: Callable[[str], Interval | None]) -> list[Cell]:
+        return [
+            figure(over(name), task.metrics[name], bare=name not in task.scorer.compared)
+            for name in task.scorer.shown
+        ]
+
+    def scores(subtasks: Subtasks) -> list[Cell]:
+        return cells(partial(interval, subtasks, by_items=task.data.slicing.by_items))
+
+    runs = [only(found.scored, keep) for _, found in group]
+    places = standings(runs, task.headline, by_items=task.data.slicing.by_items)
+    names = _short_names(group)
+    told = [key for key in views.RUN_FACTS if any(key in found.how_run for _, found in group)]
+    columns = ["Rank", "Model", *task.scorer.shown]
+    judged = "judge" in group[0][1].signature
+    columns += list(views.JUDGE_METRICS) if judged else []
+    columns += ["Thinking", "Chat template", "Decoding", *map(views.RUN_FACTS.__getitem__, told)]
+    columns += ["Revision", "Submission", "Tied with"]
+    rows: list[tuple[bool, list[Cell]]] = []
+    for (verified, found), subtasks, place in zip(group, runs, places, strict=True):
+        model, entry = verified.submission.model, verified.submission.tasks[task.name]
+        how = [
+            thinking_mode(found.thought, entry.settings),
+            entry.signature["chat"],
+            entry.signature.get("decoding", "likelihood").split(",")[0][:24],
+            *(shortened(entry.signature.get(key, ""), MAX_NAME) for key in told),
+            (model.revision or "")[:10],
+            verified.folder.resolve().name,
+        ]
+        name = one_line(f"{model.name} (rescored)" if found.rescored else model.name)
+        rank: Cell = ""
+        if found.outdated:
+            figures = cells(partial(verified.figure, found))
+        else:
+            rank, figures = count(place.rank), scores(subtasks)
+        figures += views.judge_cells(entry.signature) if judged else []
+        ties = sorted(place.ties.items(), key=lambda tie: -(tie[1] or 1))
+        tied = ",\n".join(f"{names[other]} ({p_text(p)})" for other, p in ties)
+        rows.append((False, [rank, name, *figures, *map(one_line, how), tied]))
+    for name, player in baselines.items():
+        row: list[Cell] = ["", name, *scores(only(player, keep))]
+        rows.append((True, row + [""] * (len(columns) - len(row))))
+    rows.sort(key=lambda row: (-getattr(row[1][2], "value", 0), str(row[1][1])))
+    muted = {place for place, (is_baseline, _) in enumerate(rows) if is_baseline}
+    table = Table(title, columns, [row for _, row in rows], _split_ties(names, places), muted, aside=True)
+    table.explain({**task.metrics, **views.JUDGE_METRICS})
+    return table
+
+
+def _split_ties(names: Sequence[str], places: Sequence[Standing]) -> str:
+    """Names the best two runs that are tied although their ranks differ, since that looks like a gap."""
+    order = sorted(range(len(places)), key=lambda n: places[n].rank)
+    for a, b in combinations(order, 2):
+        if b in places[a].ties and places[a].rank != places[b].rank:
+            first, second = (f"{names[n]} (rank {places[n].rank})" for n in (a, b))
+            return (
+                f"Different ranks need not mean a real gap: {first} and {second} are tied, at "
+                f"{p_text(places[a].ties[b])}. Their ranks differ because more runs beat one of them."
+            )
+    return ""
+
+
+def thinking_mode(thought: float, settings: Mapping[str, Setting]) -> str:
+    """From the replies where they show it, since a server may think unasked; otherwise from the settings."""
+    said = [str(value).lower() for key, value in settings.items() if "think" in key or "effort" in key]
+    if thought >= 0.01:
+        return "on" if thought >= 0.5 else f"in {thought:.0%} of replies"
+    if not said:
+        return "not seen"
+    return "off" if {"false", "disabled", "none", "0"} & set(said) else "on"

@@ -1,0 +1,80 @@
+"""Telling runs apart: a name for each, and which blind control belongs to which."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from lm_eval_idiomalign.core.text import shortened
+from lm_eval_idiomalign.results.privacy import LOCAL, public_name
+from lm_eval_idiomalign.results.run_result import CHOICES, FRAMING, RunResult
+from lm_eval_idiomalign.results.runs import Run
+
+MAX_NAME = 60
+
+
+def model_names(runs: Sequence[Run]) -> dict[tuple[object, ...], str]:
+    """A different name for each model, by its identity."""
+    models = {run.identity: run for run in runs}
+    names = {identity: shortened(_name(run, runs), MAX_NAME) for identity, run in models.items()}
+    totals, seen = Counter(names.values()), Counter[str]()
+    for identity, name in names.items():
+        seen[name] += 1
+        names[identity] = f"{name} #{seen[name]}" if totals[name] > 1 else name
+    return names
+
+
+def _name(run: Run, everyone: Sequence[Run]) -> str:
+    name = run.model
+    if name.startswith(LOCAL):
+        # A path is private, so it shows only as many folders as set it apart.
+        own, others = _folders(run), [_folders(other) for other in everyone if other.model == name]
+        depth = 1
+        while depth < len(own) and any(other != own and other[-depth:] == own[-depth:] for other in others):
+            depth += 1
+        name = LOCAL + "/".join(own[-depth:])
+    if run.weights:
+        name += f"/{public_name(run.weights).removeprefix(LOCAL)}"
+    if run.revision:
+        name += f"@{run.revision[:10] if re.fullmatch('[0-9a-f]{40}', run.revision) else run.revision}"
+    return name if run.step is None else f"{name}, step {run.step}"
+
+
+def _folders(run: Run) -> list[str]:
+    return re.findall(r"[^/\\]+", run.full_name)
+
+
+def label(outcomes: Sequence[RunResult]) -> None:
+    """Name each outcome after its model, with a number if the model ran the task several times."""
+    names = model_names([outcome.run for outcome in outcomes])
+    keys = [(outcome.title, names[outcome.run.identity]) for outcome in outcomes]
+    totals, seen = Counter(keys), Counter[tuple[str, str]]()
+    for outcome, key in zip(outcomes, keys, strict=True):
+        seen[key] += 1
+        outcome.model = key[1]
+        outcome.label = f"{key[1]} ({seen[key]})" if totals[key] > 1 else key[1]
+
+
+def find_control(outcome: RunResult, everyone: Sequence[RunResult]) -> RunResult | None:
+    """The same model on the same items, with the source idiom withheld."""
+    same = ("data_hash", *CHOICES)
+    found = [
+        other
+        for other in everyone
+        if other.task.name == f"{outcome.task.name.removesuffix('_ll')}_blind"
+        and other.run.identity == outcome.run.identity
+        and other.scored
+        and other.ids == outcome.ids
+        and all(other.signature.get(key) == outcome.signature.get(key) for key in same)
+    ]
+
+    def nearness(other: RunResult) -> tuple[bool, bool, bool]:
+        beside = other.run.path.parent == outcome.run.path.parent
+        return other.run is outcome.run, not framing_gap(outcome, other), beside
+
+    return max(found, key=nearness, default=None)
+
+
+def framing_gap(outcome: RunResult, control: RunResult) -> list[str]:
+    """The control's settings around the prompt, where they are not the run's."""
+    theirs = control.signature
+    return [f"{key} {theirs.get(key)}" for key in FRAMING if theirs.get(key) != outcome.signature.get(key)]

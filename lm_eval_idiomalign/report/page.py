@@ -1,0 +1,219 @@
+"""One page on one or more runs."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timezone
+from itertools import combinations
+from pathlib import Path
+
+from lm_eval_idiomalign.attention.summary import SUMMARY, decode_summary
+from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.signature import format_signature
+from lm_eval_idiomalign.core.text import shortened
+from lm_eval_idiomalign.files.folders import output_folder
+from lm_eval_idiomalign.report import blocks as pages
+from lm_eval_idiomalign.report import checkpoints, comparisons, findings, naming, views, wordings
+from lm_eval_idiomalign.report.blocks import Listing, Picture, Section
+from lm_eval_idiomalign.report.protocols.index import PRESENTATIONS
+from lm_eval_idiomalign.report.tables import FORMATS, Cell, Table, count, export, slug
+from lm_eval_idiomalign.results import privacy
+from lm_eval_idiomalign.results.run_result import RunResult, results_of
+from lm_eval_idiomalign.results.runs import find_results, read_run
+from lm_eval_idiomalign.results.scored import progress
+from lm_eval_idiomalign.tasks.registry import page_order
+from lm_eval_idiomalign.tasks.sources import Sources
+
+_MOST_FINDINGS = 6
+
+
+def build_report(
+    paths: Sequence[Path], sources: Sources | None = None, steps: Sequence[str] = ()
+) -> list[Section]:
+    """`steps` are written RUN=STEP."""
+    outcomes: list[RunResult] = []
+    analyses: dict[Path, Section] = {}
+    skipped = []
+    for path in paths:
+        own = dict(_attention(path))
+        analyses |= own
+        if not own and not find_results([path]):
+            raise IdiomAlignError(f"{path} holds no results of lm_eval. Give the run's --output_path.")
+    for path in find_results(path for path in paths if path.name != SUMMARY):
+        found = results_of(read_run(path))
+        outcomes += found
+        skipped += [] if found else [f"{path.name} holds no scores of G-IdiomAlign or LoTbench."]
+    if not outcomes and not analyses:
+        raise IdiomAlignError(" ".join(skipped))
+    checkpoints.give_steps(list(dict.fromkeys(outcome.run for outcome in outcomes)), steps)
+    naming.label(outcomes)
+    sources = sources or Sources()
+    for outcome in progress(outcomes, "Reading runs"):
+        outcome.load(sources)
+    for outcome in outcomes:
+        outcome.control = naming.find_control(outcome, outcomes)
+
+    alike: dict[tuple[str, str], list[RunResult]] = {}
+    for outcome in sorted(outcomes, key=lambda each: page_order(each.task)):
+        alike.setdefault((outcome.task.name, format_signature(outcome.measure)), []).append(outcome)
+    groups = progress(alike.values(), "Baselines and tests")
+    sections = [*wordings.sections(outcomes), *(_section(group, outcomes) for group in groups)]
+    for section in sections:
+        for block in section.blocks:
+            if section.task and isinstance(block, Table):
+                block.explain(section.task.metrics)
+    sections += analyses.values()
+    return sections + ([Section("Runs", [_runs(outcomes)], warnings=skipped)] if outcomes else [])
+
+
+def check_destination(out: Path) -> None:
+    """Refuses to replace anything but a web page, so that `--out results.json` cannot overwrite a run."""
+    if out.is_dir() or (out.is_file() and out.suffix.lower() not in (".html", ".htm")):
+        raise IdiomAlignError(f"{out} exists and is not a web page. Give --out a name such as report.html.")
+
+
+def write_report(sections: Sequence[Section], out: Path) -> None:
+    found = [finding for section in sections for finding in section.findings]
+    if len(found) > _MOST_FINDINGS:
+        found[_MOST_FINDINGS:] = ["The sections below have the other results."]
+    page = pages.render(
+        "report.html", title="G-IdiomAlign and LoTbench report", sections=sections, findings=found
+    )
+    out.parent.mkdir(parents=True, exist_ok=True)
+    out.write_text(page, "utf-8", "replace")
+
+
+def write_exports(sections: Sequence[Section], folder: Path) -> None:
+    """Every table in each format, and every figure as SVG and PDF."""
+    from lm_eval_idiomalign.report.figures import write_figure  # Matplotlib takes a second to import.
+
+    blocks = [
+        (slug(f"{section.title} {block.title}"), block) for section in sections for block in section.blocks
+    ]
+    seen: Counter[str] = Counter()
+    with output_folder(folder, "tables") as staging:
+        for name, block in progress(blocks, "Tables and figures"):
+            seen[name] += 1
+            stem = staging / (f"{name}_{seen[name]}" if seen[name] > 1 else name)
+            write_figure(block, stem)
+            if isinstance(table := block.table() if isinstance(block, Listing) else block, Table):
+                for suffix in FORMATS:
+                    Path(f"{stem}.{suffix}").write_bytes(export(table, suffix))
+
+
+def _section(group: Sequence[RunResult], everyone: Sequence[RunResult]) -> Section:
+    """The section for runs that share a task and a measure, and can therefore be compared."""
+    first = group[0]
+    task = first.task
+    ranked = sorted(group, key=lambda outcome: -findings.headline(outcome).value)
+    leader, baselines = ranked[0], findings.strongest_baselines(group)
+    compared = comparisons.compare(group)
+    baseline = baselines.get(leader)
+    levels = {baseline.name: baseline.score.mean * task.metrics[task.headline].scale} if baseline else {}
+    curves, found = checkpoints.blocks(group, levels)
+    if not all(_is_side_run(outcome, everyone) for outcome in group):
+        found.insert(0, findings.sentences(leader, len(group), baseline, compared))
+    main, *rest = PRESENTATIONS[task.protocol].blocks(task, group)
+    return Section(
+        first.title,
+        [main, *curves, *comparisons.tables(compared, leader), *rest],
+        task.about,
+        [*_about_runs(group), *_not_compared(group, everyone)],
+        views.facts(task, first.public_signature) + _run_facts(group),
+        task,
+        found,
+        [findings.summary_row(outcome, baselines.get(outcome)) for outcome in ranked],
+    )
+
+
+def _is_side_run(outcome: RunResult, everyone: Sequence[RunResult]) -> bool:
+    """Whether it is another run's blind control or rewording, and so needs no opening sentence."""
+    reworded = "wording" in outcome.signature
+    return any(
+        other.control is outcome
+        or (
+            reworded
+            and "wording" not in other.signature
+            and wordings.family(other) == wordings.family(outcome)
+        )
+        for other in everyone
+    )
+
+
+def _run_facts(group: Sequence[RunResult]) -> list[tuple[str, str]]:
+    """A value that not all the runs share is given with its run's name."""
+    facts = []
+    for key in views.RUN_FACTS:
+        values = {outcome.label: outcome.signature[key] for outcome in group if key in outcome.signature}
+        if len(values) == len(group) and len({*values.values()}) == 1:
+            facts.append((key, group[0].signature[key]))
+        else:
+            facts += [(f"{label}: {key}", value) for label, value in values.items()]
+    return facts
+
+
+def _about_runs(group: Sequence[RunResult]) -> Iterator[str]:
+    yield from views.caveats(group[0].task, [(outcome.label, outcome.signature) for outcome in group])
+    for outcome in group:
+        if outcome.size < outcome.full_size:
+            yield f"{outcome.label} scored a sample: {outcome.size:,} of {outcome.full_size:,} items."
+        if outcome.is_part:
+            yield f"{outcome.label} ran {len(outcome.subtasks)} of the task's directions."
+        if outcome.rescored:
+            yield f"{outcome.label} ran under older scoring, and was rescored from its samples."
+        if outcome.outdated:
+            lacking = "What scored it is not at hand" if outcome.scored else "It has no samples"
+            yield f"{outcome.label} keeps the figures of older scoring. {lacking}, so it was not rescored."
+        if not outcome.scored:
+            yield (
+                f"{outcome.label} has no sample files (--log_samples), so there are no single answers, "
+                "and it cannot be compared with other runs."
+            )
+
+
+def _not_compared(group: Sequence[RunResult], everyone: Sequence[RunResult]) -> Iterator[str]:
+    first = group[0]
+    same_task = [other for other in everyone if other.task.name == first.task.name]
+    apart: dict[str, list[str]] = {}
+    labels = {outcome.label for outcome in group}
+    others = [other for other in same_task if other not in group]
+    for other in others:
+        if wordings.measure_but_wording(other) != wordings.measure_but_wording(first):
+            why = comparisons.differing(first, other, {*first.measure, *other.measure})
+            name = f"Another run of {other.label}" if other.label in labels else other.label
+            apart.setdefault(why, []).append(name)
+    for why, names in apart.items():
+        yield f"{', '.join(names)} cannot be compared with the runs in this section: {why}."
+    if len(others) > sum(map(len, apart.values())):
+        yield "Runs in another wording are another measure, so they have sections of their own."
+    if absent := sorted({other.model for other in everyone} - {other.model for other in same_task}):
+        yield f"Cannot be compared here, having no run of this task: {', '.join(absent)}."
+    for a, b in combinations([outcome for outcome in group if outcome.scored], 2):
+        if a.ids.isdisjoint(b.ids):
+            yield f"{a.label} and {b.label} cannot be compared: they share no item."
+
+
+def _runs(outcomes: Sequence[RunResult]) -> Table:
+    rows: list[list[Cell]] = []
+    for outcome in outcomes:
+        run = outcome.run
+        date = f"{datetime.fromtimestamp(run.raw.date, timezone.utc):%Y-%m-%d %H:%M}" if run.raw.date else ""
+        signature = format_signature(outcome.public_signature).replace("|", " | ")
+        name = outcome.label if "…" not in outcome.label else f"{outcome.label} = {run.model}"
+        rows.append([name, outcome.task.name, run.back_end, date, count(outcome.size), signature])
+    columns = ["Run", "Task", "Back end", "Started (UTC)", "Items", "Signature"]
+    return Table("Settings", columns, rows, prose=True, cards=True)
+
+
+def _attention(path: Path) -> Iterator[tuple[Path, Section]]:
+    for file in [path] if path.name == SUMMARY and path.is_file() else sorted(path.rglob(SUMMARY)):
+        text = file.read_bytes()
+        if b'"idiomalign-attention"' not in text:
+            continue
+        summary = decode_summary(text, file)
+        told = Table("Findings", ["Finding"], [[finding] for finding in summary.findings], prose=True)
+        figures = [
+            Picture(caption, (file.parent / Path(name).with_suffix(".png").name).read_bytes())
+            for name, caption in summary.figures.items()
+        ]
+        title = f"Attention: {shortened(privacy.public_name(summary.model), naming.MAX_NAME)}"
+        yield file.resolve(), Section(title, [told, *figures], f"{summary.pairs:,} pairs.")

@@ -1,0 +1,63 @@
+"""LoTbench's game."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from statistics import fmean
+
+from lm_eval_idiomalign.lotbench.rules import signed_rules
+from lm_eval_idiomalign.lotbench.task import GameEvidence
+from lm_eval_idiomalign.lotbench.transcripts import Puzzle, Round
+from lm_eval_idiomalign.report import views
+from lm_eval_idiomalign.report.blocks import Block
+from lm_eval_idiomalign.report.charts import Chart
+from lm_eval_idiomalign.report.pictures import item_pictures
+from lm_eval_idiomalign.report.tables import Cell, Number, Table, count
+from lm_eval_idiomalign.results.run_result import RunResult
+from lm_eval_idiomalign.results.scored import Subtasks
+from lm_eval_idiomalign.tasks.task import Metrics, Rows, Task
+
+_COLUMNS = ["Item", "Outcome", "Rounds", "Scene", "Response", "Hidden words", "Repeat"]
+_ROUND_COLUMNS = ["Round", "Answer", "Verdict", "Question", "Oracle", "Clue", "Reply"]
+
+
+def baselines(task: Task, rows: Rows) -> dict[str, Subtasks]:
+    return {}
+
+
+def blocks(task: Task, outcomes: Sequence[RunResult]) -> list[Block]:
+    found: list[Block] = [views.score_table(outcomes, baselines)]
+    if lines := {outcome.label: _solved_by_round(task, outcome) for outcome in outcomes if outcome.rows}:
+        _, *rounds = zip(*lines.values(), strict=True)
+        rows: list[list[Cell]] = [[count(k), *shares] for k, shares in enumerate(rounds, 1)]
+        table = Table("Episodes solved by round, %", ["Round", *lines], rows, half=True)
+        chart = Chart("Solved by round", "Round", "%", {}, y_range=(0, 100))
+        chart.lines = {name: list(enumerate(shares)) for name, shares in lines.items()}
+        found += [chart, table]
+    episodes = partial(_episodes, task)
+    pictures = item_pictures(outcomes) if task.prompt.pictures else None
+    return found + views.listing(
+        outcomes, episodes, "Transcripts", _COLUMNS, ["Outcome"], "", _ROUND_COLUMNS, pictures=pictures
+    )
+
+
+def _episodes(task: Task, row: Puzzle, given: GameEvidence, scores: Metrics) -> Iterator[views.Listed]:
+    for repeat, episode in enumerate(given.played(row), 1):
+        rounds = [
+            [str(number), *(text or "" for text in _told(played))]
+            for number, played in enumerate(episode.rounds, 1)
+        ]
+        outcome = "solved" if episode.k else "void" if episode.void else "unsolved"
+        yield [row.id, outcome, str(len(rounds)), row.caption, row.response, row.answer, str(repeat)], rounds
+
+
+def _told(played: Round) -> list[str | None]:
+    verdict = str(played.verdict).replace("_", " ")
+    reply = "" if played.reply == played.answer else played.reply
+    return [played.answer, verdict, played.question, played.oracle, played.clue, reply]
+
+
+def _solved_by_round(task: Task, outcome: RunResult) -> list[Number]:
+    """The percentage of episodes that are solved by each round, from round 0."""
+    used = [episode.k for row, given, _ in outcome.items() for episode in given.played(row)]
+    limit = signed_rules(outcome.signature).rounds
+    return [Number(100 * fmean(k is not None and k <= last for k in used)) for last in range(limit + 1)]

@@ -1,0 +1,113 @@
+"""Multiple choice, by reply and by likelihood."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from lm_eval_idiomalign.core.authors_prompt import LETTERS
+from lm_eval_idiomalign.core.languages import language_name
+from lm_eval_idiomalign.core.rows import Item, subgroup
+from lm_eval_idiomalign.core.stats import Interval
+from lm_eval_idiomalign.report import blind, paper, views
+from lm_eval_idiomalign.report.blocks import Block
+from lm_eval_idiomalign.report.tables import Table, figure
+from lm_eval_idiomalign.results.run_result import RunResult
+from lm_eval_idiomalign.results.scored import Keep, Subtasks, everything, interval, only, scored_by
+from lm_eval_idiomalign.tasks.evidence import LikelihoodEvidence
+from lm_eval_idiomalign.tasks.task import Metrics, Rows, Task
+
+_CHANCE = 1 / len(LETTERS)
+_SUBGROUPS = {"zh_target": "Chinese", "en_target": "English", "other_target": "others"}
+_OUTCOMES = {"acc": "Right", "lt_rate": "LT", "lc_rate": "LC", "ca_rate": "CA", "invalid_rate": "Invalid"}
+_ERRORS = {"lt": "literal", "lc": "lexical cue", "ca": "contextual", "invalid": "invalid"}
+
+
+def baselines(task: Task, rows: Rows) -> dict[str, Subtasks]:
+    def subtasks(by_item: Any) -> Subtasks:
+        return scored_by(task, rows, lambda item: {"acc": by_item[item.id]})
+
+    scores = blind.blind_scores([item for subtask in rows.values() for item in subtask]).scores
+    chance = scored_by(task, rows, lambda _: {"acc": _CHANCE})
+    return {"Chance": chance} | {name: subtasks(by_item) for name, by_item in scores.items()}
+
+
+def blocks(task: Task, outcomes: Sequence[RunResult]) -> list[Block]:
+    found: list[Block] = [_accuracy(task, outcomes)]
+    for outcome, maps in views.heat_maps(outcomes, {"acc": "Accuracy by direction"}).items():
+        found += [*maps, *_error_types(outcome)]
+    found.append(views.metric_table(outcomes))
+    if task.name == "gidiomalign_mcq" and outcomes[0].signature.get("data") == "release":
+        found.append(paper.multiple_choice())
+    said = "Log-likelihoods of A to D" if task.scorer.evidence is LikelihoodEvidence else "Reply"
+    columns = ["Source idiom", "Reference", "Chosen", "Error", said]
+    wrong = views.listing(outcomes, partial(_wrong, task), "Wrong answers", columns, ["Error"])
+    return found + wrong
+
+
+def _wrong(task: Task, row: Item, given: Any, scores: Metrics) -> Iterator[views.Listed]:
+    if scores["acc"]:
+        return
+    if isinstance(given, LikelihoodEvidence):
+        said = ", ".join(f"{value:.2f}" for value in given.values)
+    else:
+        said = given.reply
+    choice = task.scorer.answers(row, given)[0]
+    kind = next(name for kind, name in _ERRORS.items() if scores[f"{kind}_rate"])
+    chosen = "" if choice is None else f"{LETTERS[choice]}. {row.options[choice]}"
+    yield [row.source_idiom, f"{LETTERS[row.answer]}. {row.reference}", chosen, kind, said], []
+
+
+def _accuracy(task: Task, outcomes: Sequence[RunResult]) -> Table:
+    """Each run, followed by the baselines on its own items. Runs on the same items share theirs."""
+    present = {subgroup(target) for outcome in outcomes for _, target in outcome.directions if target}
+    parts = {"All": everything} | {
+        f"Into {label}": _within(name) for name, label in _SUBGROUPS.items() if name in present
+    }
+    by_items: dict[frozenset[str], list[RunResult]] = {}
+    for outcome in outcomes:
+        by_items.setdefault(outcome.ids, []).append(outcome)
+    table = Table("Accuracy, beside the blind baselines", ["Run", *parts, "All, by items"], [])
+    table.terms = {
+        "Accuracy": task.metrics["acc"].about,
+        "All": "The mean over directions. “By items” weights each direction by its size.",
+    }
+    kinds = [*((keep, False) for keep in parts.values()), (everything, True)]
+
+    def add(name: str, found: Sequence[Interval | None], *, muted: bool) -> None:
+        if muted:
+            table.muted.add(len(table.rows))
+        table.rows.append([name, *(figure(each, task.metrics["acc"]) for each in found)])
+
+    for alike in by_items.values():
+        named = [(run.label, run) for run in alike]
+        named += [(views.control_name(run), run.control) for run in alike if run.control]
+        for name, run in named:
+            add(name, [run.over("acc", keep, by_items=by) for keep, by in kinds], muted=run not in alike)
+        for name, subtasks in alike[0].baselines(baselines).items():
+            add(name, [interval(only(subtasks, keep), "acc", by_items=by) for keep, by in kinds], muted=True)
+    if widest := max(outcomes, key=lambda outcome: len(outcome.ids)).rows:
+        rules = blind.blind_scores([item for subtask in widest.values() for item in subtask]).rules
+        best = "; ".join(f"into {_SUBGROUPS[name]}, {rule}" for name, rule in rules.items())
+        table.note = (
+            "Baselines never see the source idiom, and are cross-validated on the items of the runs above "
+            f"them. Best rules: {best}."
+        )
+    else:
+        add("Chance", [Interval(_CHANCE)] * len(kinds), muted=True)
+        table.note = "The blind baselines need --log_samples; `idiomalign audit` prints them too."
+    return table
+
+
+def _within(name: str) -> Keep:
+    return lambda _, target: subgroup(target) == name
+
+
+def _error_types(outcome: RunResult) -> list[Block]:
+    table = Table(f"Errors by target language: {outcome.label}", ["Into", *_OUTCOMES.values()], [], half=True)
+    table.terms = {name: outcome.task.metrics[metric].about for metric, name in _OUTCOMES.items()}
+    for target in views.targets(outcome):
+        found = {metric: outcome.over(metric, views.into(target)) for metric in _OUTCOMES}
+        cells = [figure(each, outcome.task.metrics[metric], bare=True) for metric, each in found.items()]
+        table.rows.append([language_name(target), *cells])
+        table.bars.append([each.mean if each else 0 for each in found.values()])
+    return [table] if table.rows else []

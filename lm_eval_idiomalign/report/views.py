@@ -1,0 +1,244 @@
+"""The parts of a report that several protocols share."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import zip_longest
+from string import ascii_uppercase
+from typing import Any
+
+from lm_eval_idiomalign.core.languages import language_name
+from lm_eval_idiomalign.core.signature import Signature
+from lm_eval_idiomalign.core.stats import Interval
+from lm_eval_idiomalign.generation import scorer_parts
+from lm_eval_idiomalign.judge.check import FIELD, OFF, judge_figures
+from lm_eval_idiomalign.lotbench.transcripts import Rules
+from lm_eval_idiomalign.report.blocks import Block, Listing
+from lm_eval_idiomalign.report.naming import framing_gap
+from lm_eval_idiomalign.report.tables import Cell, Number, Table, count, figure, meaning
+from lm_eval_idiomalign.results.run_result import CHOICES, RunResult
+from lm_eval_idiomalign.results.scored import Keep, Subtasks, interval, size
+from lm_eval_idiomalign.tasks.task import Metric, Metrics, Rows, Task
+
+_LEAST_SPAN = 40
+RUN_FACTS = {"replies_from": "Replies from", "shown": "Shown"}
+"""The fields of a single run that a reader must see beside its score, and their headings."""
+JUDGE_METRICS = {
+    "judge_recall": Metric("Good answers that the judge accepted in its check on labelled answers."),
+    "judge_false_accept_rate": Metric("Bad answers that the judge accepted in that check.", False),
+}
+
+Listed = tuple[list[str], list[list[str]]]
+"""A row of a searchable table, and the rows of its detail."""
+
+
+def into(language: str) -> Keep:
+    return lambda _, target: target == language
+
+
+def out_of(language: str) -> Keep:
+    return lambda source, _: source == language
+
+
+def targets(outcome: RunResult) -> list[str]:
+    return sorted({target for _, target in outcome.directions if target}, key=language_name)
+
+
+def score_table(
+    outcomes: Sequence[RunResult], baselines: Callable[[Task, Rows], Mapping[str, Subtasks]]
+) -> Table:
+    widest = max(outcomes, key=lambda outcome: (bool(outcome.rows), outcome.size))
+    task = widest.task
+
+    def row(name: str, items: int, over: Callable[[str], Interval | None]) -> list[Cell]:
+        return [
+            name,
+            count(items),
+            *(figure(over(metric), task.metrics[metric]) for metric in task.scorer.shown),
+        ]
+
+    table = Table(
+        "Scores", ["Run", "Items", *task.scorer.shown], [row(o.label, o.size, o.over) for o in outcomes]
+    )
+    for outcome in outcomes:
+        if outcome.control:
+            table.rows.append(row(control_name(outcome), outcome.control.size, outcome.control.over))
+    for name, subtasks in widest.baselines(baselines).items():
+        table.rows.append(
+            row(name, size(subtasks), partial(interval, subtasks, by_items=task.data.slicing.by_items))
+        )
+    table.muted = set(range(len(outcomes), len(table.rows)))
+    if "judge" in widest.signature:
+        table.columns = [*table.columns, *JUDGE_METRICS]
+        for cells, outcome in zip_longest(table.rows, outcomes):
+            cells.extend(judge_cells(outcome.signature) if outcome else [""] * len(JUDGE_METRICS))
+        table.explain(JUDGE_METRICS)
+    return table
+
+
+def judge_cells(signature: Signature) -> list[Cell]:
+    """A run's values of `JUDGE_METRICS`."""
+    found = judge_figures(signature)
+    lacking = "off" if signature.get(FIELD) == OFF else "not checked"
+    return [
+        figure(Interval(*found[name]), metric) if found else lacking for name, metric in JUDGE_METRICS.items()
+    ]
+
+
+def control_name(outcome: RunResult) -> str:
+    gap = framing_gap(outcome, outcome.control) if outcome.control else []
+    return ", ".join([outcome.label, "source withheld", *gap])
+
+
+_IDIOM_FACTS = ("data", "data_hash", *scorer_parts.FIELDS, "judge", "judge_id")
+_FACTS = {
+    "lotbench": ("protocol", "items", "data", "judge", *Rules.__struct_fields__),
+    "lotbench_choice": ("items", "data"),
+    "lotbench_daeso": ("protocol", "triples", "labels", "data"),
+}
+
+
+def facts(task: Task, signature: Signature) -> list[tuple[str, str]]:
+    """What a reader must see of the measure."""
+    return [
+        (key, signature[key])
+        for key in (*_FACTS.get(task.protocol, _IDIOM_FACTS), *CHOICES)
+        if key in signature
+    ]
+
+
+def _outside_caveats(signature: Signature) -> Iterator[str]:
+    """On replies that `idiomalign score` took from elsewhere."""
+    if signature.get("replies_from", "").endswith(",partial"):
+        yield "Items without a reply were left out, so whole directions may be missing."
+    if signature.get("shown") == "idiom":
+        yield "The answers were written from the idiom alone, without the task's prompt."
+    if signature.get("shown") == "unstated":
+        yield "The answers come from a table, and may have been written without the task's prompt."
+
+
+def caveats(task: Task, signatures: Sequence[tuple[str, Signature]]) -> list[str]:
+    """The task's warnings on each named run. One that does not hold for every run starts with their names."""
+    named: dict[str, list[str]] = {}
+    for name, signature in signatures:
+        for caveat in (*task.caveats(signature), *_outside_caveats(signature)):
+            named.setdefault(caveat, []).append(name)
+    return [
+        text if len(names) == len(signatures) else f"{', '.join(names)}: {text}"
+        for text, names in named.items()
+    ]
+
+
+def metric_table(outcomes: Sequence[RunResult]) -> Table:
+    """Every metric, as the harness reports it and weighted by items."""
+    task = outcomes[0].task
+    both = not task.data.slicing.by_items and any(len(outcome.subtasks) > 1 for outcome in outcomes)
+    kinds = [(o, by_items) for o in outcomes for by_items in ((False, True) if both else (False,))]
+    note = "“By items” weights each direction by its size; other figures are means over directions."
+    return Table(
+        "All metrics",
+        [
+            "Metric",
+            *(f"{outcome.label}, by items" if by_items else outcome.label for outcome, by_items in kinds),
+            "Meaning",
+        ],
+        [
+            [
+                name,
+                *(figure(outcome.over(name, by_items=by_items), metric) for outcome, by_items in kinds),
+                meaning(metric),
+            ]
+            for name, metric in task.metrics.items()
+        ],
+        note if both else "",
+        prose=True,
+        cards=True,
+    )
+
+
+def heat_maps(outcomes: Sequence[RunResult], titles: Mapping[str, str]) -> dict[RunResult, list[Table]]:
+    """Each run's maps of the metrics in `titles`, all on one scale."""
+    cells = {
+        (outcome, metric, direction): found.mean * 100
+        for outcome in outcomes
+        for metric in titles
+        for direction in filter(all, outcome.directions)
+        if (found := outcome.over(metric, exactly(direction)))
+    }
+    low, high = min(cells.values(), default=0), max(cells.values(), default=0)
+    # A narrower scale would paint noise as contrast.
+    low = min(math.floor(low / 10) * 10, 100 - _LEAST_SPAN)
+    high = max(math.ceil(high / 10) * 10, low + _LEAST_SPAN)
+
+    def cell(value: float | None) -> Cell:
+        return "" if value is None else Number(value, shade=min(9, int((value - low) / (high - low) * 10)))
+
+    def table(outcome: RunResult, metric: str) -> Table:
+        sources, columns = (
+            sorted(set(side), key=language_name) for side in zip(*outcome.directions, strict=True)
+        )
+        rows: list[list[Cell]] = [
+            [language_name(source), *(cell(cells.get((outcome, metric, (source, into)))) for into in columns)]
+            for source in sources
+        ]
+        note = f"From the row's language into the column's. Shades run from {low} to {high}."
+        terms = {metric: meaning(outcome.task.metrics[metric])}
+        title = f"{titles[metric]}: {outcome.label}"
+        return Table(title, ["From", *columns], rows, note, heat=True, terms=terms)
+
+    return {o: [table(o, metric) for metric in titles if all(map(all, o.directions))] for o in outcomes}
+
+
+def exactly(direction: tuple[str, str]) -> Keep:
+    return lambda *other: other == direction
+
+
+def _lettered(options: Sequence[str]) -> str:
+    return "\n".join(f"{letter}. {text}" for letter, text in zip(ascii_uppercase, options, strict=False))
+
+
+def listing(
+    outcomes: Sequence[RunResult],
+    listed: Callable[[Any, Any, Metrics], Iterator[Listed]],
+    title: str,
+    columns: list[str],
+    filters: Sequence[str],
+    note: str = "",
+    detail_columns: Sequence[str] = (),
+    *,
+    folded: Sequence[str] = (),
+    pictures: Mapping[str, bytes] | None = None,
+) -> list[Block]:
+    """A searchable table of what `listed` yields for each item's row, evidence and scores.
+
+    The run, the two languages, the item's id and its options are added, unless `columns` has them.
+    `folded` columns show when a row is opened. Give texts whole: the page shortens them until then.
+    """
+    first = next((outcome for outcome in outcomes if outcome.scored), None)
+    if first is None:
+        return []
+    place, example = first.task.data.place, next(first.items())[0]
+    before: dict[str, Callable[[RunResult, Any], str]] = {}
+    if len(outcomes) > 1:
+        before["Run"] = lambda outcome, _: outcome.label
+    if place(example).source:
+        before["From"] = lambda _, row: language_name(place(row).source)
+        before["Into"] = lambda _, row: language_name(place(row).target)
+    after: dict[str, Callable[[Any], str]] = {}
+    if "Item" not in columns:
+        after["Item"] = lambda row: row.id
+    if "Options" not in columns and hasattr(example, "options"):
+        after["Options"] = lambda row: _lettered(row.options)
+
+    found = Listing(title, [*before, *columns, *after], [], note, pictures=dict(pictures or {}))
+    found.filters = [n for n, name in enumerate(found.columns) if name in (*before, *filters)]
+    found.folded = [n for n, name in enumerate(found.columns) if name in (*after, *folded)]
+    found.detail_columns = list(detail_columns)
+    for outcome in outcomes:
+        for row, evidence, scores in outcome.items():
+            for texts, detail in listed(row, evidence, scores):
+                leading = [text(outcome, row) for text in before.values()]
+                found.rows.append([*leading, *texts, *(text(row) for text in after.values())])
+                if detail_columns:
+                    found.details.append(detail)
+    return [found]

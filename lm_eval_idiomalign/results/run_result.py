@@ -1,0 +1,185 @@
+"""One stored run's result on one task, from its samples or, failing those, from its results file."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.signature import Signature, format_signature, with_scoring_version
+from lm_eval_idiomalign.core.stats import Interval
+from lm_eval_idiomalign.core.text import digest, one_line
+from lm_eval_idiomalign.results import privacy
+from lm_eval_idiomalign.results.result import TaskResult
+from lm_eval_idiomalign.results.runs import Run, Sample
+from lm_eval_idiomalign.results.scored import Keep, Scored, Subtasks, everything, interval, only
+from lm_eval_idiomalign.tasks.registry import task_of
+from lm_eval_idiomalign.tasks.slicing import subtasks_under
+from lm_eval_idiomalign.tasks.sources import Sources
+from lm_eval_idiomalign.tasks.task import Rows, Task
+
+CHOICES = ("languages", "wording")
+"""The settings with which a user changes what a task measures, as fields of the signature."""
+FRAMING = ("fewshot", "chat", "system")
+
+
+@dataclass(eq=False, kw_only=True)
+class RunResult(TaskResult):
+    """It has no items until `load`, and none for a run without samples."""
+
+    run: Run
+    subtasks: list[str] = field(default_factory=list)
+    model: str = ""
+    label: str = ""
+    """In a report, the model's name, and that name with a number if the model ran the task twice."""
+    control: "RunResult | None" = None
+    """The same model on the same items with the source idiom withheld, if a report has that run too."""
+    sources: Sources = field(default_factory=Sources)
+    """The reader's data and embedders, from `load`."""
+    _baselines: Mapping[str, Subtasks] | None = None
+
+    @property
+    def title(self) -> str:
+        """The task, with the languages and the wording that the user chose."""
+        chosen = (f"{key} {self.signature[key]}" for key in CHOICES if key in self.signature)
+        return one_line(", ".join([self.task.name, *chosen]))
+
+    @property
+    def asking(self) -> tuple[str | None, ...]:
+        """The run's own settings that can change a reply."""
+        return tuple(self.signature.get(key) for key in (*FRAMING, "decoding"))
+
+    @cached_property
+    def ids(self) -> frozenset[str]:
+        """The items that it scored. Empty without samples. Read it only after `load`."""
+        return frozenset(row.id for rows in self.rows.values() for row in rows)
+
+    @property
+    def decoding(self) -> dict[str, Any]:
+        return self.run.raw.configs[self.subtasks[0]].get("generation_kwargs") or {}
+
+    @property
+    def public_signature(self) -> Signature:
+        return privacy.public_signature(self.signature, self.decoding)
+
+    @property
+    def size(self) -> int:
+        return sum(self.run.raw.counts[subtask].effective for subtask in self.subtasks)
+
+    @property
+    def full_size(self) -> int:
+        return sum(self.run.raw.counts[subtask].original for subtask in self.subtasks)
+
+    @property
+    def is_part(self) -> bool:
+        """Whether it ran single subtasks or subgroups, so that its figure is not that of the whole task."""
+        return self.task.name not in self.run.raw.results
+
+    @property
+    def directions(self) -> set[tuple[str, str]]:
+        found = {direction for subtask in self.scored.values() for direction in subtask.directions}
+        return found or set(map(self._languages, self.subtasks))
+
+    def baselines(self, players: Callable[[Task, Rows], Mapping[str, Subtasks]]) -> Mapping[str, Subtasks]:
+        """What its protocol's `players` score on its items, computed once. Empty without samples."""
+        if self._baselines is None:
+            self._baselines = players(self.task, self.rows) if self.rows else {}
+        return self._baselines
+
+    def redactor(self) -> Callable[[str], str]:
+        # Kept apart, since they share keys such as `model`.
+        metadata = self.run.metadata(self.subtasks[0])
+        return privacy.redactor(
+            {"model": self.run.model_args, "subtask": metadata, "decoding": self.decoding}
+        )
+
+    def recall(self, subtask: str, samples: list[Sample]) -> tuple[list[Any], list[Any]]:
+        """The rows and the evidence in a subtask's samples, without the run's keys, addresses and paths."""
+        redact = self.redactor()
+        with self.reading(subtask):
+            rows: list[Any] = [msgspec.convert(sample.doc, self.task.data.row_type) for sample in samples]
+            return rows, [
+                self.task.scorer.evidence.of(row, sample.responses(redact), sample.filtered_resps)
+                for row, sample in zip(rows, samples, strict=True)
+            ]
+
+    def load(self, sources: Sources) -> None:
+        """Read the samples, and score them again if their scoring is older than today's."""
+        self.sources = sources
+        if not all(map(self.run.sample_file, self.subtasks)):
+            return
+        for subtask in self.subtasks:
+            samples = self.run.samples(subtask)
+            self.rows[subtask], self.evidence[subtask] = self.recall(subtask, samples)
+            self.scored[subtask] = Scored.of(
+                self.task, self.rows[subtask], [sample.scores for sample in samples]
+            )
+            metric = self.task.headline
+            found, due = interval({subtask: self.scored[subtask]}, metric), self.run.reported(subtask, metric)
+            if found and due and not math.isclose(found.mean, due.mean, abs_tol=1e-9):
+                raise IdiomAlignError(
+                    f"{self.run.sample_file(subtask)} does not give the {metric} in {self.run.path}"
+                )
+        self.update(sources)
+
+    @contextmanager
+    def reading(self, subtask: str) -> Iterator[None]:
+        try:
+            yield
+        except IdiomAlignError:
+            raise
+        except (ValueError, LookupError, TypeError) as error:
+            path = self.run.sample_file(subtask)
+            raise IdiomAlignError(f"{path} does not hold samples of {self.task.name}: {error!r}") from None
+
+    def over(self, metric: str, keep: Keep = everything, *, by_items: bool = False) -> Interval | None:
+        """The metric over the directions that `keep` chooses: from the samples, or else as reported."""
+        weighted = by_items or self.task.data.slicing.by_items
+        if self.scored:
+            return interval(only(self.scored, keep), metric, by_items=weighted)
+        subtasks = {subtask for subtask in self.subtasks if keep(*self._languages(subtask))}
+        if weighted == self.task.data.slicing.by_items:
+            for name in (*subtasks, *self.run.raw.group_subtasks):
+                under = set(subtasks_under(name, self.run.raw.group_subtasks))
+                if under == subtasks and (found := self.run.reported(name, metric)):
+                    return found
+        # Subtasks share pairs, so their errors cannot be combined without the items.
+        means = {subtask: found.mean for subtask in subtasks if (found := self.run.reported(subtask, metric))}
+        weights = {subtask: self.run.raw.counts[subtask].effective if weighted else 1 for subtask in means}
+        return Interval(sum(means[k] * weights[k] for k in means) / sum(weights.values())) if means else None
+
+    def _languages(self, subtask: str) -> tuple[str, str]:
+        return self.task.languages(subtask) or ("", "")
+
+
+def results_of(run: Run) -> list[RunResult]:
+    """Subtasks of one task that were run with different settings are different outcomes."""
+    found: dict[tuple[str, str], RunResult] = {}
+    for subtask in run.raw.configs:
+        task, signature = task_of(subtask), run.metadata(subtask).get("signature")
+        predict_only = "bypass,none" in run.raw.results.get(subtask, {})
+        if task and signature and not predict_only:
+            task = task.as_signed(signature)
+            if not run.reported(subtask, task.headline):
+                raise IdiomAlignError(f"{run.path}: the {task.headline} of {subtask} is not a number")
+            if signature.get("prompt") == "custom" and "wording" not in signature:
+                signature = signature | {"wording": _saved_wording(run, subtask)}
+            key = (task.name, format_signature(signature))
+            found.setdefault(key, RunResult(task, with_scoring_version(signature), run=run)).subtasks.append(
+                subtask
+            )
+    return list(found.values())
+
+
+def _saved_wording(run: Run, subtask: str) -> str:
+    """A name for a prompt from the user's own YAML: a hash of its template in the run's saved config."""
+    config = run.raw.configs[subtask]
+    text = config.get("doc_to_text")
+    # Where the harness finds no source for a function, it saves only the function's name and address.
+    known = isinstance(text, str) and not text.startswith(("<function ", "functools.partial(", "<bound "))
+    parts = [config.get(key) for key in ("doc_to_text", "doc_to_choice", "description", "gen_prefix")]
+    return f"yaml-{digest(parts, 8)}" if known else f"unknown-{digest(str(run.path.resolve()), 8)}"

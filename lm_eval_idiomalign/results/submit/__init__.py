@@ -1,1 +1,0 @@
-"""Submissions: packing a run's evidence, and verifying it."""
