@@ -20,7 +20,6 @@ from lm_eval_idiomalign.core.text import comparison_form
 from lm_eval_idiomalign.data.benchmark import DEMO, Benchmark
 from lm_eval_idiomalign.data.sets import unconfirmed_language_pairs
 from lm_eval_idiomalign.mcq.task import ChoiceScorer, LetterPrompt
-from lm_eval_idiomalign.readers.choice import read_choice
 from lm_eval_idiomalign.shortcuts.flaws import unbalanced_items
 from lm_eval_idiomalign.shortcuts.picking import Floats, centre, shares
 from lm_eval_idiomalign.tasks.evidence import LikelihoodEvidence
@@ -137,7 +136,7 @@ class LetterScorer(ChoiceScorer):
         return (*_METRICS, "invalid_rate")
 
     def score(self, rows: Sequence[Any], evidence: Sequence[Any], signature: Signature) -> list[Metrics]:
-        choices = [read_choice(given.reply, row.options) for row, given in zip(rows, evidence, strict=True)]
+        choices = [self.answers(row, given)[0] for row, given in zip(rows, evidence, strict=True)]
         scores = zip(score_choices(rows, choices), evidence, strict=True)
         return [own | {"refused_rate": float(was_refused(given.reply))} for own, given in scores]
 

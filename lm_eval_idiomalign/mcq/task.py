@@ -107,7 +107,10 @@ class ChoiceScorer(Scorer):
         return ["unfinished" if is_unfinished(evidence.reply) else "invalid"]
 
     def score(self, rows: Sequence[Any], evidence: Sequence[Any], signature: Signature) -> list[Metrics]:
-        return [score_reply(row, given.reply) for row, given in zip(rows, evidence, strict=True)]
+        return [
+            score_choice(row, self.answers(row, given)[0], given.replies)
+            for row, given in zip(rows, evidence, strict=True)
+        ]
 
 
 @dataclass(frozen=True)
@@ -126,39 +129,24 @@ class LikeliestScorer(ChoiceScorer):
     def readings(self, row: Any, evidence: Any) -> None:
         return None
 
-    def score(self, rows: Sequence[Any], evidence: Sequence[Any], signature: Signature) -> list[Metrics]:
-        return [score_choice(row, likeliest(given.values)) for row, given in zip(rows, evidence, strict=True)]
 
-
-def outcome(item: Item, choice: int | None) -> str:
-    """`reference`, the type of the chosen distractor, or `invalid`."""
-    if choice is None:
-        return "invalid"
-    same_text = item.options[choice].strip() == item.reference.strip()
-    return "reference" if same_text else item.option_types[choice]
-
-
-def score_choice(item: Item, choice: int | None, *, unfinished: bool = False) -> dict[str, float]:
-    kind = outcome(item, choice)
+def score_choice(item: Item, choice: int | None, replies: Sequence[str]) -> Metrics:
+    """`replies` is empty where the choice came from likelihoods."""
+    kind = "invalid" if choice is None else item.option_types[choice]
+    if choice is not None and item.options[choice].strip() == item.reference.strip():
+        kind = "reference"
     return {
         "acc": float(kind == "reference"),
-        "lt_rate": float(kind == "lt"),
-        "lc_rate": float(kind == "lc"),
-        "ca_rate": float(kind == "ca"),
-        "invalid_rate": float(kind == "invalid"),
+        **{f"{wrong}_rate": float(kind == wrong) for wrong in ("lt", "lc", "ca", "invalid")},
         "acc_strict": float(choice == item.answer),
-        "unfinished_rate": float(kind == "invalid" and unfinished),
+        "unfinished_rate": float(choice is None and any(map(is_unfinished, replies))),
+        "refused_rate": float(any(map(was_refused, replies))),
     }
 
 
 def is_unfinished(reply: str) -> bool:
     said = spoken(reply)
     return (said.cut or not said.text) and not was_refused(reply)
-
-
-def score_reply(item: Item, reply: str) -> dict[str, float]:
-    scores = score_choice(item, read_choice(reply, item.options), unfinished=is_unfinished(reply))
-    return scores | {"refused_rate": float(was_refused(reply))}
 
 
 def likeliest(likelihoods: Sequence[float]) -> int | None:
