@@ -5,7 +5,7 @@ letter or option on its first or last line, or else the only option that it name
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from enum import IntEnum
 from functools import lru_cache
 from itertools import dropwhile, pairwise, takewhile
@@ -43,14 +43,9 @@ class _Statement(NamedTuple):
     choice: Choice
 
 
-def read_choice(reply: str, options: Sequence[str]) -> int | None:
-    """The index of the chosen option, or None."""
-    return _read_choice(reply, tuple(options))
-
-
 @lru_cache(maxsize=1 << 15)
-def _read_choice(reply: str, options: tuple[str, ...]) -> int | None:
-    """Cached, because a reply is read for its scores and again for the log."""
+def read_choice(reply: str, options: tuple[str, ...]) -> int | None:
+    """The chosen option's index, or None. Cached, since scores and the log both read a reply."""
     said, known = spoken(reply), Options(options)
     if not said.cut and (asked := _AS_ASKED.fullmatch(said.text)):
         return known.one_of(_alone(asked[1]))
@@ -172,10 +167,8 @@ def _statements(text: str, options: Options) -> Iterator[_Statement]:
         elif cue["field"] and (quoted := cues.QUOTED_VALUE.match(after)):
             choice = _value(quoted[2], options) or _unstated(quoted[2], options)
         else:
-            choice = _value(after.lstrip(), options)
-            if cues.LIST_AHEAD.match(after):
-                # "Answer:" may head a review of the options, or an echo of them.
-                continue
+            # "Answer:" may head a review of the options, or an echo of them.
+            choice = NOTHING if cues.LIST_AHEAD.match(after) else _value(after.lstrip(), options)
         if choice:
             yield _Statement(_force(_own_force(cue, after), text, cue.start()), cue.start(), choice)
 
@@ -210,14 +203,11 @@ def _value(text: str, options: Options) -> Choice:
 
 def _unstated(text: str, options: Options) -> Choice:
     lines = _lines(text)
-    if not lines:
-        return NOTHING
     if len(lines) == 1 and (whole := options.spelled_by(text)):
         return whole
-    named = _named(text, options)
-    if not named and not any(map(_alone, lines)):
+    named, alone = _named(text, options), {choice for line in lines if (choice := _alone(line))}
+    if not (lines and (named or alone)):
         return NOTHING
-    alone = {choice for line in lines if (choice := _alone(line))}
     if len(alone) == 1 and _alone(lines[-1]):
         return _alone(lines[-1])
     if discourse.second_thoughts(options.removed_from(text)):

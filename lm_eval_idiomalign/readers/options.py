@@ -27,6 +27,9 @@ class Options:
     def _keys(self) -> list[str]:
         return [option_key(text) for text in self.texts]
 
+    def _with_key(self, key: str) -> Choice:
+        return frozenset(i for i, own in enumerate(self._keys) if own and own == key)
+
     def one_of(self, choice: Choice) -> int | None:
         """The option that `choice` stands for. Options with the same text are one."""
         if choice and max(choice) < len(self.texts) and len({self.texts[i] for i in choice}) == 1:
@@ -35,10 +38,7 @@ class Options:
 
     def spelled_by(self, text: str) -> Choice:
         """The options that are the whole of `text`; the exact spelling if several fold alike."""
-        own = option_key(text)
-        if not own or own not in self._keys:
-            return NOTHING
-        alike = frozenset(i for i, other in enumerate(self._keys) if other == own)
+        alike = self._with_key(option_key(text))
         return frozenset(i for i in alike if self.texts[i].strip(_WRAPPING) == text.strip(_WRAPPING)) or alike
 
     def agree(self, letters: Choice, text: str) -> bool:
@@ -54,7 +54,7 @@ class Options:
         # Longest first, so that an option inside another is not counted with it.
         for own in sorted({own for own in self._keys if own and own in rest}, key=lambda k: (-len(k), k)):
             rest, count = re.subn(_WORD_EDGE + re.escape(own) + _WORD_EDGE, "|", rest)
-            alike = frozenset(i for i, other in enumerate(self._keys) if other == own and count)
+            alike = self._with_key(own) if count else NOTHING
             named |= frozenset(i for i in alike if self.texts[i] in text) or alike
         return named, rest
 

@@ -10,7 +10,7 @@ from lm_eval_idiomalign.core.replies import CUT_MARK
 from lm_eval_idiomalign.data.benchmark import open_benchmark
 from lm_eval_idiomalign.readers.choice import read_choice
 
-OPTIONS = ["break the ice", "spill the beans", "a piece of cake", "bite the bullet"]
+OPTIONS = ("break the ice", "spill the beans", "a piece of cake", "bite the bullet")
 PROMPT = render_prompt("小菜一碟", "zh", "en", OPTIONS)
 OTHER_PROMPT = render_prompt(
     "对牛弹琴", "zh", "en", ["cast pearls", "play the lute", "cash cow", "face the music"]
@@ -110,7 +110,7 @@ NOT_CHOOSING = [
 
 
 def letter(reply, options=OPTIONS):
-    choice = read_choice(reply, options)
+    choice = read_choice(reply, tuple(options))
     return None if choice is None else "ABCD"[choice]
 
 

@@ -14,7 +14,6 @@ from lm_eval_idiomalign.readers.idiom import cues, markup
 from lm_eval_idiomalign.readers.idiom.guards import find_fault, is_gloss, is_reference, is_source
 from lm_eval_idiomalign.readers.idiom.language import script_pattern, written_in_latin
 
-_LONGEST_LINE = 1000
 _LONGEST_UNANNOUNCED = 10
 _DEEPEST = 4
 
@@ -47,10 +46,8 @@ def candidates(text: str, pair: Pair) -> Iterator[Candidate]:
         for key, value in fields:
             named = cues.TALK.search(key) or cues.TARGET.search(key)
             literal = "translation" in key.lower()  # Beside an "idiom" key, it is the idiom's translation.
-            rank = (
-                _label_rank(key, pair) if named and not literal else max(_label_rank(key, pair), Rank.QUOTED)
-            )
-            for line in markup.lines(value, _LONGEST_LINE):
+            rank = max(_label_rank(key, pair), Rank.FINAL if named and not literal else Rank.QUOTED)
+            for line in markup.lines(value):
                 yield from _in_line(line, rank, pair)
         if fields or text.lstrip("`json \n").startswith("{"):
             return
@@ -70,7 +67,7 @@ def candidates(text: str, pair: Pair) -> Iterator[Candidate]:
 
 def _in_lines(text: str, pair: Pair) -> Iterator[Candidate]:
     rank = Rank.GIVEN
-    for line in markup.lines(text, _LONGEST_LINE):
+    for line in markup.lines(text):
         found = list(_in_line(line, rank, pair))
         yield from found
         if _announces(line) and all(one.rank == Rank.ASIDE for one in found):
@@ -114,8 +111,8 @@ def _in_line(line: str, rank: Rank, pair: Pair, depth: int = 0) -> Iterator[Cand
         if stated and not _announces(label):
             yield from stated
         elif value:
-            own = Rank.ASIDE if rank == Rank.ASIDE else min(_label_rank(label, pair), Rank.ASIDE)
-            yield from _in_line(value, Rank.FINAL if rank == Rank.FINAL else own, pair, depth + 1)
+            own = rank if rank in (Rank.FINAL, Rank.ASIDE) else _label_rank(label, pair)
+            yield from _in_line(value, own, pair, depth + 1)
         return
     yield from _in_sentence(halves[0] if halves and not markup.spans(line) else line, rank, pair, depth)
 

@@ -1,5 +1,7 @@
 """The words with which models introduce an idiom or explain it, in the benchmark's languages."""
 
+from functools import partial
+
 import regex
 
 from lm_eval_idiomalign.core.languages import CORE, EXTRA, language_name
@@ -11,10 +13,7 @@ def _words(spaced: str, unspaced: str) -> str:
     return rf"(?:\b(?:{spaced})\b|{unspaced})"
 
 
-def _pattern(text: str) -> regex.Pattern[str]:
-    return regex.compile(text, regex.I)
-
-
+_pattern = partial(regex.compile, flags=regex.I)
 _IDIOM = _words(
     r"idiom\w*|[eé]quivalen\w+|expres+i[oó]ns?|expressão|phrase|proverb\w*|translation|answer|response|output"
     r"|assistant|counterpart|match|chengyu|modismo|refrán|respuesta|resposta|réponse|locution|redewendung|redensart"

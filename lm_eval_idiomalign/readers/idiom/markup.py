@@ -9,6 +9,7 @@ import regex
 
 from lm_eval_idiomalign.readers.idiom.cues import EXPLANATION, NEXT_LABEL
 
+_LONGEST_LINE = 1000
 _TAGGED = regex.compile(
     r"<(?:answer|idiom|final_answer)>([^<]{1,400})</|\\boxed\{(?:\\text\w*\{)?([^{}]{1,400})\}"
     r"|<\|begin_of_box\|>([^<]{1,400})<",
@@ -73,10 +74,10 @@ def _unquoted(literal: str) -> str:
     return literal[1:-1].replace("\\'", "'")
 
 
-def lines(text: str, longest: int) -> Iterator[str]:
+def lines(text: str) -> Iterator[str]:
     """The lines that hold words, without list markers, tags and emoji."""
     for line in NEXT_LABEL.sub("\n", text).splitlines():
-        line = _EMOJI.sub("", _HTML.sub("", line[:longest])).strip()
+        line = _EMOJI.sub("", _HTML.sub("", line[:_LONGEST_LINE])).strip()
         if any(map(str.isalnum, line)) and not _FENCE.match(line):
             yield " ".join(_LINE_START.sub("", line).split())
 
@@ -89,7 +90,7 @@ def without_lists(text: str) -> str:
 def spans(line: str) -> list[Span]:
     """The quoted or emphasised parts of a line, outside brackets."""
     found, end = [], 0
-    for match in _SPAN.finditer(_blanked(line, _BRACKETS)):
+    for match in _SPAN.finditer(_outside_brackets(line)):
         found.append(Span(_BRACKETS.sub("", line[end : match.start()]), line[slice(*match.span("text"))]))
         end = match.end()
     return found
@@ -97,13 +98,13 @@ def spans(line: str) -> list[Span]:
 
 def at_colon(line: str) -> tuple[str, str] | None:
     """The line's halves at its first colon outside brackets."""
-    colon = _COLON.search(_blanked(line, _BRACKETS))
+    colon = _COLON.search(_outside_brackets(line))
     return (line[: colon.start()].strip(), line[colon.end() :].strip()) if colon else None
 
 
 def parts(line: str) -> list[str]:
     """The line split at the dashes, slashes and arrows that set a translation or a remark apart."""
-    cuts = [match.span() for match in _SEPARATOR.finditer(_blanked(line, _BRACKETS))]
+    cuts = [match.span() for match in _SEPARATOR.finditer(_outside_brackets(line))]
     starts, ends = [0, *(end for _, end in cuts)], [*(start for start, _ in cuts), len(line)]
     return [line[start:end] for start, end in zip(starts, ends, strict=True)]
 
@@ -111,7 +112,7 @@ def parts(line: str) -> list[str]:
 def without_remarks(text: str) -> str:
     """`text` up to its explanation or second sentence, without the brackets that then end it."""
     for pattern in (_SENTENCE_END, EXPLANATION):
-        if match := pattern.search(_blanked(text, _BRACKETS), 1):
+        if match := pattern.search(_outside_brackets(text), 1):
             text = text[: match.start()]
     return _LAST_BRACKETS.sub("", text.strip())
 
@@ -126,6 +127,6 @@ def trimmed(text: str) -> str:
     return text
 
 
-def _blanked(line: str, pattern: regex.Pattern[str]) -> str:
-    """Hides the matches and keeps the offsets."""
-    return pattern.sub(lambda match: "\0" * len(match[0]), line)
+def _outside_brackets(line: str) -> str:
+    """Hides what is in brackets, and keeps the offsets."""
+    return _BRACKETS.sub(lambda match: "\0" * len(match[0]), line)
