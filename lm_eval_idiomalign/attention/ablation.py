@@ -53,21 +53,19 @@ def likelihoods(subject: Subject, pairs: Sequence[Pair], sets: Heads, batch_size
 def _likelihoods(subject: Subject, prompts: Sequence[Encoded], sets: Heads) -> NDArray[np.float64]:
     # Nothing changes up to the end of the gloss, so all sets share that part.
     lengths = [prompt.gloss.stop for prompt in prompts]
-    context = prefill(subject, [prompt.ids[: prompt.gloss.stop] for prompt in prompts])
-    gloss = columns(subject, [prompt.gloss for prompt in prompts], lengths, context.mask.shape[1])
+    cache, seen = prefill(subject, [prompt.ids[: prompt.gloss.stop] for prompt in prompts])
+    gloss = columns(subject, [prompt.gloss for prompt in prompts], lengths, seen.shape[1])
     tails = [prompt.ids[prompt.gloss.stop : prompt.reference.stop] for prompt in prompts]
     width = max(map(len, tails))
     # What follows a token cannot reach it, so padding on the right needs no mask.
     ids = subject.tensor([tail + tail[-1:] * (width - len(tail)) for tail in tails])
-    mask = torch.nn.functional.pad(context.mask, (0, width - 1), value=1)
+    mask = torch.nn.functional.pad(seen, (0, width - 1), value=1)
     starts = [prompt.reference.start - prompt.gloss.stop for prompt in prompts]
     first = min(starts)
     result = np.empty(sets.shape[:2])
     for variant in range(sets.shape[1]):
         with blocked(subject, subject.tensor(sets[:, variant]), gloss, mask.shape[1]):
-            logits, _, _ = subject.forward(
-                ids[:, :-1], mask, copy.deepcopy(context.cache), logits=width - first
-            )
+            logits, _, _ = subject.forward(ids[:, :-1], mask, copy.deepcopy(cache), logits=width - first)
         for row, (start, tail) in enumerate(zip(starts, tails, strict=True)):
             scores = logits[row, start - first : len(tail) - first].float().log_softmax(-1)
             result[row, variant] = scores.gather(1, ids[row, start : len(tail), None].to(scores.device)).sum()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -32,15 +32,6 @@ from lm_eval_idiomalign.generation.task import IdiomPrompt, IdiomScorer
 from lm_eval_idiomalign.shortcuts.flaws import gloss_leaks
 
 _BATCHES_AT_ONCE = 4
-
-
-class _Totals(NamedTuple):
-    maps: dict[str, Any]
-    """Each head's mean anchoring, by measure and condition."""
-    overlaps: Any
-    """For each pair, the overlap of its salient heads and of its salient layers."""
-    gains: Any
-    """Each pair's `sim_gain`."""
 
 
 def analyse(
@@ -107,7 +98,8 @@ def _parts(pairs: Sequence[Pair], settings: Settings, job: str) -> Iterator[Sequ
 
 def _measure(
     subject: Subject, scorer: MeaningScorer, pairs: Sequence[Pair], settings: Settings, folder: Path
-) -> _Totals:
+) -> tuple[dict[str, Any], Any, Any]:
+    """Each head's mean anchoring by measure and condition; each pair's two overlaps; its `sim_gain`."""
     sums = {name: np.zeros((len(CONDITIONS), len(subject.layer_of))) for name in tables.MEASURES}
     overlaps: list[list[float]] = []
     gains: list[float] = []
@@ -148,7 +140,7 @@ def _measure(
         for condition, total in zip(CONDITIONS, totals, strict=True)
         if not np.isnan(total).all()
     }
-    return _Totals(maps, np.array(overlaps), np.array(gains))
+    return maps, np.array(overlaps), np.array(gains)
 
 
 def _scores(scorer: MeaningScorer, attempts: Sequence[Attempt]) -> list[dict[str, float]]:

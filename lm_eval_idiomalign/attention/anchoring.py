@@ -16,6 +16,7 @@ from lm_eval_idiomalign.core.rows import Pair
 from lm_eval_idiomalign.generation.prompts import Condition
 from lm_eval_idiomalign.readers.idiom.reading import read_idiom
 
+Question = tuple[Pair, Condition]
 Masses = NDArray[np.float32]
 
 
@@ -29,17 +30,9 @@ class Anchored(NamedTuple):
     """For each head, its attention on the idiom's tokens: a mean over the positions that wrote the answer."""
     gloss: Masses
 
-    @property
-    def idiom_share(self) -> float:
-        return len(self.prompt.idiom) / len(self.prompt.ids)
-
-    @property
-    def gloss_share(self) -> float:
-        return len(self.prompt.gloss) / len(self.prompt.ids)
-
 
 def anchor(
-    subject: Subject, questions: Sequence[tuple[Pair, Condition]], *, max_new_tokens: int, batch_size: int
+    subject: Subject, questions: Sequence[Question], *, max_new_tokens: int, batch_size: int
 ) -> list[Anchored]:
     prompts = [encode(subject.tokenizer, pair, condition, chat=subject.chat) for pair, condition in questions]
     for (pair, _), prompt in zip(questions, prompts, strict=True):

@@ -2,19 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
 from lm_eval_idiomalign.attention.model import Subject
-
-
-class Context(NamedTuple):
-    """Prompts are padded on the left, so that each ends in the last column."""
-
-    cache: Any
-    mask: Any
 
 
 def batches(subject: Subject, lengths: Sequence[int], size: int) -> Iterator[list[int]]:
@@ -24,7 +17,8 @@ def batches(subject: Subject, lengths: Sequence[int], size: int) -> Iterator[lis
     return (order[start : start + size] for start in range(0, len(order), size))
 
 
-def prefill(subject: Subject, prompts: Sequence[list[int]]) -> Context:
+def prefill(subject: Subject, prompts: Sequence[list[int]]) -> tuple[Any, Any]:
+    """The cache and the mask. Prompts are padded on the left, so that each ends in the last column."""
     width = max(map(len, prompts))
     ids = subject.tensor([[prompt[0]] * (width - len(prompt)) + prompt for prompt in prompts])
     mask = subject.tensor([[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in prompts])
@@ -32,7 +26,7 @@ def prefill(subject: Subject, prompts: Sequence[list[int]]) -> Context:
     shared = [tokens[0] for tokens in takewhile(lambda tokens: len(set(tokens)) == 1, starts)]
     cache = _shared_start(subject, shared, mask) if shared and len(prompts) > 1 else None
     _, cache, _ = subject.forward(ids[:, 0 if cache is None else len(shared) :], mask, cache)
-    return Context(cache, mask)
+    return cache, mask
 
 
 def _shared_start(subject: Subject, shared: Sequence[int], mask: Any) -> Any:

@@ -1,6 +1,5 @@
 """The heat maps and the two plots, as PNG files."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from lm_eval_idiomalign.attention.summary import Ablation, Summary
+from lm_eval_idiomalign.attention.tables import Columns
 
-Columns = Mapping[str, Any]
 _BLUE, _GREY = "#2166ac", "#8c8c8c"
 
 

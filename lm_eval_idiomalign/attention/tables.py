@@ -9,14 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lm_eval_idiomalign.attention.anchoring import Anchored
+from lm_eval_idiomalign.attention.anchoring import Anchored, Question
 from lm_eval_idiomalign.attention.model import Subject
 from lm_eval_idiomalign.attention.summary import FORMAT_VERSION
-from lm_eval_idiomalign.core.rows import Pair
-from lm_eval_idiomalign.generation.prompts import Condition
 
 Columns = Mapping[str, Any]
-Question = tuple[Pair, Condition]
 MEASURES = ("idiom", "idiom_relative", "gloss", "gloss_relative")
 SCORES = ("sim", "mean_sim", "copy_rate", "gloss_copy_rate", "off_target_rate", "empty_rate")
 
@@ -41,7 +38,8 @@ def measures(results: Sequence[Anchored]) -> dict[str, Any]:
     """Each measure by result and head. Those of the gloss are NaN where there is none."""
     idiom = np.stack([result.idiom for result in results])
     gloss = np.stack([result.gloss if result.prompt.gloss else result.gloss * np.nan for result in results])
-    shares = np.array([(result.idiom_share, result.gloss_share or 1) for result in results], dtype=np.float32)
+    sizes = np.array([(len(each.prompt.idiom), len(each.prompt.gloss) or np.nan) for each in results])
+    shares = (sizes / [[len(each.prompt.ids)] for each in results]).astype(np.float32)
     return dict(zip(MEASURES, (idiom, idiom / shares[:, :1], gloss, gloss / shares[:, 1:]), strict=True))
 
 
