@@ -55,15 +55,12 @@ def _write_inputs(folder: Path, scale: int) -> None:
 
 
 def _fill_in(table: Path) -> None:
-    from lm_eval_idiomalign.files.sheets import Sheet, SheetColumn, write_table, write_workbook
+    from lm_eval_idiomalign.files.sheets import Sheet, SheetColumn, write_table
     from lm_eval_idiomalign.offline.forms import read_form
 
     columns = ("id", "prompt", "reply")
     rows = [[row["id"], row["prompt"], "ABCD"[n % 4]] for n, row in enumerate(read_form(table))]
-    if table.suffix == ".xlsx":
-        write_workbook(table, {"requests": Sheet(list(map(SheetColumn, columns)), rows)})
-    else:
-        write_table(table, columns, rows)
+    write_table(table, "requests", Sheet(list(map(SheetColumn, columns)), rows))
 
 
 def _accuracy(out: Path) -> float | None:

@@ -69,11 +69,12 @@ class _Endpoint:
     def __init__(self, url: str, model: str) -> None:
         self.url = url
         self._model = model
-        self._key = key_from(KEY_VARIABLE)
-        self._headers = headers_from(HEADERS_VARIABLE)
+        key = key_from(KEY_VARIABLE)
         self._max_texts = MAX_TEXTS
         self._session = requests.Session()
-        self._session.auth = self._sign
+        self._session.headers.update({"Authorization": f"Bearer {key}"} if key else {})
+        self._session.headers.update(headers_from(HEADERS_VARIABLE))
+        self._session.auth = lambda request: request  # Otherwise a login in .netrc would replace the key.
         self.retry(2)
 
     def retry(self, times: int) -> None:
@@ -100,12 +101,6 @@ class _Endpoint:
                 continue
             yield list(range(start, start + len(batch))), self._read(response, len(batch))
             start += len(batch)
-
-    def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
-        if self._key:
-            request.headers["Authorization"] = f"Bearer {self._key}"
-        request.headers.update(self._headers)
-        return request
 
     def _post(self, batch: Sequence[str]) -> requests.Response:
         body = {"model": self._model, "input": list(batch), "encoding_format": "base64"}

@@ -31,17 +31,17 @@ class Sheet(NamedTuple):
     rows: Iterable[Sequence[Cell]]
 
 
-def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
+def write_table(path: Path, title: str, sheet: Sheet) -> None:
     """Write xlsx, CSV or TSV, as the suffix says. In the last two, an apostrophe disarms a formula."""
     suffix = path.suffix.lower()
     if suffix == ".xlsx":
-        write_workbook(path, {"table": Sheet([SheetColumn(heading) for heading in header], rows)})
+        write_workbook(path, {title: sheet})
     elif suffix in _SEPARATORS:
         # Without the byte order mark, Excel does not read UTF-8.
         with _replacing(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
             writer = csv.writer(file, delimiter=_SEPARATORS[suffix])
-            writer.writerow(header)
-            writer.writerows(map(_disarmed, row) for row in rows)
+            writer.writerow(column.heading for column in sheet.columns)
+            writer.writerows(map(_disarmed, row) for row in sheet.rows)
     else:
         raise IdiomAlignError(f"{path} must end in .xlsx, .csv or .tsv.")
 

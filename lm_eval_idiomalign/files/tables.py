@@ -127,11 +127,7 @@ def _split(data: bytes, separator: str, where: str, strict: bool = False) -> Num
             line = reader.line_num + 1
     except csv.Error as error:
         if strict:
-            raise _BadQuotes(f"{where} {line}: check the quotation marks ({error}).") from None
-
-
-class _BadQuotes(IdiomAlignError):
-    pass
+            raise csv.Error(f"{where} {line}: check the quotation marks ({error}).") from None
 
 
 def _quotes_are_sound(data: bytes, separator: str, header: TableHeader, name: str) -> bool:
@@ -154,9 +150,9 @@ def _quotes_are_sound(data: bytes, separator: str, header: TableHeader, name: st
                     "marks join them. Remove stray marks and write out ditto marks. If it is one row, "
                     "save the table as xlsx."
                 )
-    except _BadQuotes:
+    except csv.Error as error:
         if separator != "\t":
-            raise
+            raise IdiomAlignError(str(error)) from None
         return False
     return True
 

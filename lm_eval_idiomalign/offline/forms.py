@@ -10,7 +10,7 @@ from lm_eval_idiomalign.core.replies import Reply
 from lm_eval_idiomalign.core.secrets import hider
 from lm_eval_idiomalign.core.text import comparison_form, original_wording
 from lm_eval_idiomalign.files.columns import Record
-from lm_eval_idiomalign.files.sheets import Sheet, SheetColumn, write_table, write_workbook
+from lm_eval_idiomalign.files.sheets import Sheet, SheetColumn, write_table
 from lm_eval_idiomalign.files.tables import ERROR_CELLS, read_table
 from lm_eval_idiomalign.offline.replies import Returned
 from lm_eval_idiomalign.offline.requests import Order
@@ -32,10 +32,7 @@ _NOT_WORDS = regex.compile(r"[^\p{L}\p{N}]+")
 
 def write_form(order: Order, numbers: Iterable[int], path: Path) -> None:
     rows = ([order.id(number), *_shown(order, number).values(), ""] for number in numbers)
-    if path.suffix.lower() == ".xlsx":
-        write_workbook(path, {"requests": Sheet(_COLUMNS, rows)})
-    else:
-        write_table(path, [column.heading for column in _COLUMNS], rows)
+    write_table(path, "requests", Sheet(_COLUMNS, rows))
 
 
 def read_form(path: Path) -> list[Record]:

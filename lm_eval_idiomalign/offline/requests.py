@@ -33,7 +33,7 @@ _NOT_EXPORTED = {
 }
 
 
-class JobRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class JobRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     """What an export asked, kept in NAME.job.json because a batch's lines have no room for it."""
 
     format_version: Literal[1]
@@ -45,7 +45,7 @@ class JobRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     prompts: str
     """A hash of all conversations, in order."""
 
-    @property
+    @cached_property
     def id(self) -> str:
         return digest(self, 10)
 
@@ -150,17 +150,17 @@ class Order:
 
     def id(self, number: int, attempt: ReplyAttempt | None = None) -> str:
         """A request's id. That of a changed request ends in its cap and the fields left out."""
-        plain = f"r{self._job_id}-{number + 1}"
+        plain = f"r{self.record.id}-{number + 1}"
         if attempt is None or attempt == self.first_attempt:
             return plain
         return f"{plain}-{attempt.cap}{''.join(sorted(DROPPABLE[field] for field in attempt.refused))}"
 
     def locate(self, request_id: str, place: str) -> tuple[int, ReplyAttempt]:
         _, job, number, cap, letters = _parse(request_id, place).group(0, 1, 2, 3, 4)
-        if job != self._job_id or int(number) > len(self.turns):
+        if job != self.record.id or int(number) > len(self.turns):
             raise IdiomAlignError(
-                f"{place}: {request_id} belongs to another export than r{self._job_id}, so it answers other "
-                "prompts, data or settings, or is another model's. Score each export by itself."
+                f"{place}: {request_id} belongs to another export than r{self.record.id}, so it answers "
+                "other prompts, data or settings, or is another model's. Score each export by itself."
             )
         if not cap:
             return int(number) - 1, self.first_attempt
@@ -172,10 +172,6 @@ class Order:
 
     def body(self, number: int, attempt: ReplyAttempt) -> Body:
         return attempt.applied(openai_body(self.job.model, attempt.capped(self.request(number)), CAP_NAME))
-
-    @cached_property
-    def _job_id(self) -> str:
-        return self.record.id
 
 
 def _parse(request_id: str, place: str) -> re.Match[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from string import Formatter
 from typing import NamedTuple
@@ -59,9 +59,7 @@ class Wording:
 
     def fill(self, row: Row, **fields: str | None) -> str:
         """The prompt for `row`. A line whose field is None is left out."""
-        name = (
-            language_name if _ANY_SOURCE in self.templates else lambda lang: _name_in(row.source_lang, lang)
-        )
+        name = language_name if _ANY_SOURCE in self.templates else partial(_name_in, row.source_lang)
         values = {
             "source_language": name(row.source_lang),
             "target_language": name(row.target_lang),

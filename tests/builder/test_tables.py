@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.files import tables
 from lm_eval_idiomalign.files.columns import Columns
-from lm_eval_idiomalign.files.sheets import write_table
+from lm_eval_idiomalign.files.sheets import Sheet, SheetColumn, write_table
 
 COLUMNS = ("lang", "idiom", "gloss")
 ROWS = [("fr", "poser un lapin", "to stand up, not to come"), ("en", "007", "NA")]
@@ -169,10 +169,14 @@ def test_too_many_rows_are_refused(saved, monkeypatch):
         read(saved)
 
 
+def write(path, rows):
+    write_table(path, "table", Sheet(list(map(SheetColumn, COLUMNS)), rows))
+
+
 @pytest.mark.parametrize(("suffix", "mark"), [("xlsx", ""), ("csv", "'"), ("tsv", "'")])
 def test_written_text_stays_text(tmp_path, suffix, mark):
     path = tmp_path / f"t.{suffix}"
-    write_table(path, COLUMNS, [("=1+1", "http://a.example", 'a, "b"\n画'), ("-ish", 7, None)])
+    write(path, [("=1+1", "http://a.example", 'a, "b"\n画'), ("-ish", 7, None)])
     assert read(path.read_bytes()) == [
         (f"{mark}=1+1", "http://a.example", 'a, "b"\n画'),
         (f"{mark}-ish", "7", ""),
@@ -183,5 +187,5 @@ def test_a_cell_that_a_sheet_would_cut_is_refused_and_the_earlier_file_stays(tmp
     path = tmp_path / "t.xlsx"
     path.write_text("earlier")
     with pytest.raises(IdiomAlignError, match="row 2: 'gloss' is longer"):
-        write_table(path, COLUMNS, [("en", "a", "x" * 40_000)])
+        write(path, [("en", "a", "x" * 40_000)])
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
