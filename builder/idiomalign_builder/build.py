@@ -11,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from idiomalign_builder.alignment.funnel import counts_text
-from idiomalign_builder.alignment.records import write_lexicon, write_rejects
+from idiomalign_builder.alignment.records import write_lines, write_rejects
 from idiomalign_builder.alignment.vectors import TABLE_EMBEDDER, gloss_embedder
 from idiomalign_builder.convert import open_extended
 from idiomalign_builder.pairing import open_language_pairs, pair_up
@@ -20,8 +20,9 @@ from idiomalign_builder.repo.licences import dataset_licence, hub_licence
 from idiomalign_builder.repo.writing import KIND, WRITTEN_BY
 from idiomalign_builder.revising import revised
 from idiomalign_builder.sources.decisions import PairDecision, about_pairs, read_decisions, reviewed
-from idiomalign_builder.sources.entries import Lexicons, check_sources, read_sources
+from idiomalign_builder.sources.entries import check_sources, read_sources
 from idiomalign_builder.sources.lexicon import Idiom, Reject, idiom_key, single_senses
+from idiomalign_builder.sources.tables import Lexicons
 from idiomalign_builder.writer import Writer
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.languages import CORE, EXTRA, language_name, typed_language_code
@@ -203,5 +204,5 @@ def write_word_list(sources: Sequence[str], out: Path) -> Counter[str]:
     check_sources(sources)
     found = read_sources(sources)
     idioms, rejects = single_senses([*found.from_dumps, *found.from_tables])
-    write_lexicon(out, idioms)
+    write_lines(out, idioms)
     return Counter(written=len(idioms)) + Counter(reject.reason for reject in (*rejects, *found.rejects))

@@ -61,7 +61,7 @@ def pair_up(
     found = align_all([*base.idioms, *new], embedder, wanted, is_open)
     for aligned in recording_candidates(staging, found, base.carried, wanted):
         pairs += aligned.pairs()
-        mutual[aligned.name] = sum(match.outcome != "settled" for match in aligned.matches())
+        mutual[aligned.name] = sum(match.outcome != "settled" for match in aligned.matches)
         results[aligned.name] = aligned.scores
     plot_scores(staging, results, sum(name.startswith(PLOTS) for name in base.carried))
 

@@ -21,7 +21,7 @@ from idiomalign_builder.sources.decisions import (
     pair_key,
     seats,
 )
-from idiomalign_builder.sources.lexicon import Idiom, IdiomKey, idiom_key
+from idiomalign_builder.sources.lexicon import IdiomKey, idiom_key
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.rows import (
     Item,
@@ -124,9 +124,8 @@ def _decided_pairs(
 
 def _accepted_pairs(dataset: Dataset, decisions: Sequence[PairDecision]) -> Iterator[Pair]:
     """A decision about an idiom or a language that the dataset no longer has is kept, and waits."""
-    languages = {lang for lang, _ in dataset.known}
-    brought = (Idiom(s.lang, s.idiom, s.gloss) for d in decisions for s in (d.first, d.second) if s.gloss)
-    known = {idiom.key: idiom for idiom in brought if idiom.lang in languages} | dataset.known
+    brought = (idiom for d in decisions for idiom in (d.first, d.second) if idiom.gloss)
+    known = {idiom.key: idiom for idiom in brought if idiom.lang in dataset.languages} | dataset.known
     for decision in decisions:
         if decision.accepted and all(key in known for key in decision.key):
             a, b = (known[key] for key in decision.key)

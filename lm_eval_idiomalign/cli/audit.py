@@ -27,6 +27,7 @@ def audit(
     import msgspec
     from rich.console import Console
 
+    from lm_eval_idiomalign.core.rows import CONFIGS
     from lm_eval_idiomalign.core.settings import setting
     from lm_eval_idiomalign.data.benchmark import open_benchmark
     from lm_eval_idiomalign.shortcuts import audit as auditing
@@ -34,7 +35,7 @@ def audit(
 
     benchmark = open_benchmark(setting("idiomalign_data", {"idiomalign_data": data}))
     with Console(stderr=True).status("Auditing"):
-        configs = {name: benchmark.rows(name) for name in auditing.CONFIGS}
+        configs = {name: benchmark.rows(name) for name in CONFIGS}
         embedders = _embedders(embedder) if embed and configs["match"] else []
         found = auditing.audit(configs, classifier=classifier, embedders=embedders)
     if as_json:

@@ -1,7 +1,7 @@
 """The rows of a dataset. Their fields are the columns of a dataset repo."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Literal, TypeVar
 
 import msgspec
@@ -9,6 +9,7 @@ import msgspec
 from lm_eval_idiomalign.core.authors_prompt import LETTERS, render_prompt
 from lm_eval_idiomalign.core.text import digest, original_wording
 
+CONFIGS = ("pairs", "pairs_extra", "mcq", "mcq_clean", "match")
 SET_SIZE = len(LETTERS)
 OptionType = Literal["reference", "lt", "lc", "ca"]
 OPTION_TYPES: tuple[OptionType, ...] = ("reference", "lt", "lc", "ca")
@@ -83,6 +84,7 @@ class MatchItem(Row, frozen=True, gc=False):
 
 R = TypeVar("R", bound=Row)
 T = TypeVar("T")
+K = TypeVar("K")
 
 
 _ROW_COLUMNS = ("id", "pair_id", "source_lang", "target_lang", "source_idiom")
@@ -152,11 +154,20 @@ def with_unique_ids(rows: Iterable[R]) -> list[R]:
     return unique
 
 
+def grouped_by(values: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = {}
+    for value in values:
+        groups.setdefault(key(value), []).append(value)
+    return groups
+
+
+def firsts(values: Iterable[T], key: Callable[[T], Hashable]) -> list[T]:
+    """The first value with each key."""
+    return [group[0] for group in grouped_by(values, key).values()]
+
+
 def by_direction(rows: Iterable[R]) -> dict[str, list[R]]:
-    groups: dict[str, list[R]] = {}
-    for row in rows:
-        groups.setdefault(row.direction, []).append(row)
-    return dict(sorted(groups.items()))
+    return dict(sorted(grouped_by(rows, lambda row: row.direction).items()))
 
 
 def subgroup(target_lang: str) -> str:

@@ -5,7 +5,7 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
-from lm_eval_idiomalign.core.rows import SET_SIZE, MatchItem, Pair, by_direction
+from lm_eval_idiomalign.core.rows import SET_SIZE, MatchItem, Pair, by_direction, grouped_by
 from lm_eval_idiomalign.core.text import digest, fix_mojibake
 
 
@@ -30,9 +30,7 @@ def match_items(sets: Iterable[BalancedSet], pairs: Iterable[Pair]) -> list[Matc
     The sets are shuffled, so any prefix is a fair sample. The two directions go through them from opposite
     ends, so their prefixes hold different pairs.
     """
-    by_languages: dict[str, list[BalancedSet]] = {}
-    for each in sets:
-        by_languages.setdefault(each.language_pair, []).append(each)
+    by_languages = grouped_by(sets, lambda each: each.language_pair)
     items: list[MatchItem] = []
     for rows in by_direction(pairs).values():
         by_id = {pair.pair_id: pair for pair in reversed(rows)}
@@ -63,15 +61,12 @@ def _items(arranged: BalancedSet, pairs: Sequence[Pair]) -> Iterator[MatchItem]:
 
 
 def arrangement_of(items: Iterable[MatchItem]) -> list[BalancedSet]:
-    by_set: dict[str, list[MatchItem]] = {}
-    for item in items:
-        by_set.setdefault(item.set_id, []).append(item)
     return [
         BalancedSet(
             tuple(sorted({item.pair_id for item in own})),
             tuple(sorted({item.source_lang for item in own if item.opaque})),
         )
-        for own in by_set.values()
+        for own in grouped_by(items, lambda item: item.set_id).values()
     ]
 
 

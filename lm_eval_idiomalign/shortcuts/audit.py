@@ -17,7 +17,6 @@ from lm_eval_idiomalign.shortcuts.sets import SetAudit, set_audit, surface_short
 from lm_eval_idiomalign.shortcuts.tally import MILLION, Tally, by_subgroup
 
 FORMAT = 1
-CONFIGS = ("pairs", "pairs_extra", "mcq", "mcq_clean", "match")
 LIMIT = 0.28
 OVERALL = "all"
 CLASSIFIER = "options-only classifier"

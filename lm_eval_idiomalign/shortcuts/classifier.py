@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.core.rows import OPTION_TYPES, Item, OptionType
+from lm_eval_idiomalign.core.rows import OPTION_TYPES, Item, OptionType, grouped_by
 from lm_eval_idiomalign.core.text import comparison_form, digest
 from lm_eval_idiomalign.shortcuts.overlap import Ints, coded, runs
 
@@ -30,8 +30,7 @@ def classifier_scores(
     reference_first = [kind for kind in OPTION_TYPES if kind in types]
     in_order = sorted(range(len(items)), key=lambda row: items[row].id)
     scores = np.empty(len(items))
-    for lang in {item.target_lang for item in items}:
-        rows = [row for row in in_order if items[row].target_lang == lang]
+    for rows in grouped_by(in_order, lambda row: items[row].target_lang).values():
         scores[rows] = _cross_validate([items[row] for row in rows], reference_first, style_only)
     return scores
 

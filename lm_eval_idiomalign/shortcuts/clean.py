@@ -1,14 +1,14 @@
 """The clean set: multiple-choice items with their known surface shortcuts removed."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
 from msgspec.structs import replace
 
-from lm_eval_idiomalign.core.rows import OPTION_TYPES, Item, by_direction
+from lm_eval_idiomalign.core.rows import OPTION_TYPES, Item, by_direction, firsts
 from lm_eval_idiomalign.core.text import digest, fix_mojibake
-from lm_eval_idiomalign.shortcuts.flaws import ITEM_FLAWS, question
+from lm_eval_idiomalign.shortcuts.flaws import item_flaws, question
 from lm_eval_idiomalign.shortcuts.form import uniform_option
 from lm_eval_idiomalign.shortcuts.layouts import arranged
 from lm_eval_idiomalign.shortcuts.positions import fair_layouts
@@ -30,7 +30,7 @@ def _clean_subgroup(items: Sequence[Item]) -> Iterator[Item]:
     shuffled = sorted(
         map(_with_uniform_options, items), key=lambda item: (item.direction, digest(item.id), item.options)
     )
-    sound = list(_distinct(item for item in shuffled if not any(flaw(item) for flaw in ITEM_FLAWS)))
+    sound = firsts((item for item in shuffled if not item_flaws(item)), question)
     if sound:
         kept, close_calls = selection(sound, at_least=math.ceil(KEEP_AT_LEAST * len(items)))
         yield from map(arranged, kept, fair_layouts([item.direction for item in kept], close_calls))
@@ -42,12 +42,3 @@ def _with_uniform_options(item: Item) -> Item:
     options = tuple(uniform_option(by_type[kind], item.target_lang) for kind in OPTION_TYPES)
     source = " ".join(fix_mojibake(item.source_idiom).split())
     return replace(item, source_idiom=source, options=options, option_types=OPTION_TYPES, answer=0)
-
-
-def _distinct(items: Iterable[Item]) -> Iterator[Item]:
-    """Keep one item for each source idiom in each direction."""
-    seen = set()
-    for item in items:
-        if question(item) not in seen:
-            seen.add(question(item))
-            yield item

@@ -1,14 +1,14 @@
 """Counting what is wrong with a config's rows."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Literal, TypeVar
 
 import msgspec
 import regex
 
 from lm_eval_idiomalign.core.authors_prompt import LETTERS
-from lm_eval_idiomalign.core.rows import Item, MatchItem, Pair, Row
+from lm_eval_idiomalign.core.rows import Item, MatchItem, Pair, Row, firsts
 from lm_eval_idiomalign.core.text import comparison_form, fix_mojibake
 from lm_eval_idiomalign.shortcuts import flaws
 from lm_eval_idiomalign.shortcuts.flaws import gloss_leaks, unbalanced_items
@@ -32,13 +32,14 @@ class Defect(msgspec.Struct, frozen=True):
     """Ids of the first rows that have it."""
 
 
-class _Findings(list[Defect]):
-    def count_in(
-        self, rows: Sequence[R], unit: str, *checks: tuple[str, Severity, str, Callable[[R], object]]
-    ) -> None:
-        for name, severity, description, has_it in checks if rows else ():
-            ids = [row.id for row in rows if has_it(row)]
-            self.append(Defect(name, description, severity, len(ids), len(rows), unit, ids[:_EXAMPLES]))
+def _counted(
+    rows: Sequence[R], unit: str, *checks: tuple[str, Severity, str, Callable[[R], object]]
+) -> list[Defect]:
+    found = []
+    for name, severity, description, has_it in checks if rows else ():
+        ids = [row.id for row in rows if has_it(row)]
+        found.append(Defect(name, description, severity, len(ids), len(rows), unit, ids[:_EXAMPLES]))
+    return found
 
 
 def _repeats(key: Callable[[R], Hashable]) -> Callable[[R], bool]:
@@ -52,11 +53,6 @@ def _repeats(key: Callable[[R], Hashable]) -> Callable[[R], bool]:
     return is_repeat
 
 
-def _firsts(rows: Iterable[R], key: Callable[[R], Hashable]) -> list[R]:
-    is_repeat = _repeats(key)
-    return [row for row in rows if not is_repeat(row)]
-
-
 def _garbled(*texts: str) -> bool:
     return any(fix_mojibake(text) != text for text in texts)
 
@@ -68,8 +64,7 @@ def _same_idiom(pair: Pair) -> bool:
 
 def pair_defects(rows: Sequence[Pair]) -> list[Defect]:
     """`rows` hold each pair in both directions."""
-    found = _Findings()
-    found.count_in(
+    found = _counted(
         rows,
         "rows",
         ("repeated_id", "error", "The id is an earlier row's", _repeats(lambda row: row.id)),
@@ -81,7 +76,7 @@ def pair_defects(rows: Sequence[Pair]) -> list[Defect]:
         ),
         ("gloss_leak", "warning", "The source gloss gives the answer away (folded)", gloss_leaks),
     )
-    found.count_in(
+    found += _counted(
         [row for row in rows if row.target_lang == "en"],
         "rows into English",
         (
@@ -91,8 +86,8 @@ def pair_defects(rows: Sequence[Pair]) -> list[Defect]:
             lambda row: row.target_idiom.lower() in row.source_gloss.lower(),
         ),
     )
-    found.count_in(
-        _firsts(rows, lambda row: row.pair_id),
+    found += _counted(
+        firsts(rows, lambda row: row.pair_id),
         "pairs",
         (
             "blank",
@@ -117,8 +112,8 @@ def pair_defects(rows: Sequence[Pair]) -> list[Defect]:
         ("same_idiom", "warning", "Source equals target", lambda p: p.source_idiom == p.target_idiom),
         ("same_idiom_folded", "warning", "Source equals target (folded)", _same_idiom),
     )
-    found.count_in(
-        _firsts(rows, lambda row: (row.source_lang, row.source_idiom, row.source_gloss)),
+    found += _counted(
+        firsts(rows, lambda row: (row.source_lang, row.source_idiom, row.source_gloss)),
         "entries",
         (
             "pointer_gloss",
@@ -127,7 +122,7 @@ def pair_defects(rows: Sequence[Pair]) -> list[Defect]:
             lambda row: _POINTER.match(row.source_gloss),
         ),
     )
-    return list(found)
+    return found
 
 
 def set_defects(items: Sequence[MatchItem]) -> list[Defect]:
@@ -137,8 +132,7 @@ def set_defects(items: Sequence[MatchItem]) -> list[Defect]:
     def idioms(item: MatchItem) -> list[str]:
         return [comparison_form(text, "zh") for text in (item.source_idiom, *item.options)]
 
-    found = _Findings()
-    found.count_in(
+    return _counted(
         items,
         "items",
         (
@@ -156,7 +150,6 @@ def set_defects(items: Sequence[MatchItem]) -> list[Defect]:
         ),
         ("mojibake", "error", "Text is garbled (mojibake)", lambda i: _garbled(i.source_idiom, *i.options)),
     )
-    return list(found)
 
 
 def _prompt_differs(item: Item) -> bool:
@@ -165,8 +158,7 @@ def _prompt_differs(item: Item) -> bool:
 
 
 def item_defects(items: Sequence[Item]) -> list[Defect]:
-    found = _Findings()
-    found.count_in(
+    return _counted(
         items,
         "items",
         (
@@ -220,4 +212,3 @@ def item_defects(items: Sequence[Item]) -> list[Defect]:
             lambda item: any(option != option.strip() for option in item.options),
         ),
     )
-    return list(found)

@@ -1,6 +1,6 @@
 """What makes a row or a set unfit to ask. The audit counts these, and the clean set drops them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import regex
 
@@ -66,7 +66,7 @@ def mixes_alphabets(item: Item) -> bool:
     return not options.isascii() and any(has(options) and not has(item.reference) for has in _ALPHABETS)
 
 
-ITEM_FLAWS: tuple[Callable[[Item], bool], ...] = (
+_ITEM_FLAWS = (
     repeats_reference,
     repeats_distractor,
     offers_source,
@@ -75,6 +75,10 @@ ITEM_FLAWS: tuple[Callable[[Item], bool], ...] = (
     has_note,
     mixes_alphabets,
 )
+
+
+def item_flaws(item: Item) -> list[str]:
+    return [flaw.__name__ for flaw in _ITEM_FLAWS if flaw(item)]
 
 
 def question(item: Item) -> tuple[str, str]:

@@ -1,7 +1,7 @@
 """The order in which an item's four types of option are shown."""
 
 from collections.abc import Iterable, Iterator
-from itertools import count, permutations
+from itertools import chain, count, permutations
 
 from msgspec.structs import replace
 
@@ -29,8 +29,7 @@ def layouts(seed: str) -> Iterator[Layout]:
 
     The order is shuffled, so taking every nth item does not meet the same key each time.
     """
-    for square in shuffled_squares(seed):
-        yield from square
+    return chain.from_iterable(shuffled_squares(seed))
 
 
 def arranged(item: Item, layout: Layout) -> Item:

@@ -6,7 +6,7 @@ linear program, this can follow rarity, which changes with each item dropped, an
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,18 +34,11 @@ _ROUNDS = 80
 _CLOSE_CALLS = 48
 
 
-class Selection(NamedTuple):
-    items: list[Item]
-    close_calls: Picks
-    """The picks, on the kept items, of the rules that end nearest to their limits."""
+def selection(items: Sequence[Item], at_least: int) -> tuple[list[Item], Picks]:
+    """No fewer than `at_least` of one subgroup's `items`, by direction.
 
-
-def select(items: Sequence[Item], at_least: int) -> list[Item]:
-    """No fewer than `at_least` of one subgroup's `items`, by direction."""
-    return selection(items, at_least).items if items else []
-
-
-def selection(items: Sequence[Item], at_least: int) -> Selection:
+    With them come the picks, on the kept items, of the rules that end nearest to their limits.
+    """
     items = sorted(items, key=lambda item: item.direction)
     traits, tally, keys = Traits(items), Tally(items), answers(items)
     codes, kept = traits.in_direction(), np.ones(len(items), bool)
@@ -72,7 +65,7 @@ def selection(items: Sequence[Item], at_least: int) -> Selection:
         step = 1 + len(items) * left // (80 * _ROUNDS)
         _exchange(kept, np.lexsort((scatter, -costs)), tally, step, at_least)
     close = np.argsort(-excess.max(0), kind="stable")[:_CLOSE_CALLS]
-    return Selection([item for item, keep in zip(items, kept, strict=True) if keep], picks[close][:, kept])
+    return list(compress(items, kept)), picks[close][:, kept]
 
 
 def _costs(scores: NDArray[np.int8], prices: Ints, weights: Ints) -> Ints:

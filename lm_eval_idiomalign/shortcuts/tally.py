@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lm_eval_idiomalign.core.rows import Item, by_direction, subgroup
+from lm_eval_idiomalign.core.rows import Item, grouped_by, subgroup
 from lm_eval_idiomalign.shortcuts.overlap import Ints
 from lm_eval_idiomalign.shortcuts.rules import CHANCE, WHOLE
 
@@ -19,10 +19,8 @@ MILLION = 10**6
 
 def by_subgroup(items: Sequence[Item]) -> dict[str, list[Item]]:
     """Each subgroup's items, sorted by direction."""
-    groups: dict[str, list[Item]] = {}
-    for rows in by_direction(items).values():
-        groups.setdefault(subgroup(rows[0].target_lang), []).extend(rows)
-    return dict(sorted(groups.items()))
+    in_order = sorted(items, key=lambda item: item.direction)
+    return dict(sorted(grouped_by(in_order, lambda item: subgroup(item.target_lang)).items()))
 
 
 class Tally:

@@ -91,7 +91,7 @@ def test_few_scores_get_a_cutoff_that_does_not_depend_on_them():
     ]
     (whole,) = align.align_all(english + german, WordEmbedder())
     (part,) = align.align_all(english + german[2:], WordEmbedder())
-    assert [match.outcome for match in whole.matches()] == ["kept", "kept", "below_cutoff"]
+    assert [match.outcome for match in whole.matches] == ["kept", "kept", "below_cutoff"]
     assert whole.scores.is_fixed
     assert whole.scores.cutoff == part.scores.cutoff
 

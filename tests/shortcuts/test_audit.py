@@ -7,8 +7,8 @@ from typer.testing import CliRunner
 
 from lm_eval_idiomalign.cli.main import app
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.core.rows import OPTION_TYPES, both_directions
-from lm_eval_idiomalign.shortcuts.audit import CLASSIFIER, CONFIGS, audit
+from lm_eval_idiomalign.core.rows import CONFIGS, OPTION_TYPES, both_directions
+from lm_eval_idiomalign.shortcuts.audit import CLASSIFIER, audit
 from lm_eval_idiomalign.shortcuts.layouts import arranged
 from lm_eval_idiomalign.shortcuts.printing import audit_lines
 from tests.results.making import embeddings

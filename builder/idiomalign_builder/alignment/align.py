@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container, Iterator, Sequence
 from itertools import combinations, pairwise
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,7 +56,7 @@ class MutualMatch(NamedTuple):
     row: int
     column: int
     score: float
-    outcome: Literal["kept", "below_cutoff", "settled"]
+    outcome: str
 
 
 class MutualScores(NamedTuple):
@@ -75,11 +75,8 @@ class Aligned(NamedTuple):
     second: Sequence[Idiom]
     forward: Neighbours
     backward: Neighbours
-    mutual: Indexes
-    """The idioms of `first` that are the best candidate of their best candidate."""
+    matches: list[MutualMatch]
     scores: MutualScores
-    is_open: Callable[[Idiom, Idiom], bool]
-    """Whether two idioms may become a pair. If not, an earlier build has settled them."""
 
     @property
     def langs(self) -> tuple[str, str]:
@@ -89,20 +86,8 @@ class Aligned(NamedTuple):
     def name(self) -> str:
         return "-".join(self.langs)
 
-    def matches(self) -> Iterator[MutualMatch]:
-        columns = self.forward.indexes[self.mutual, 0].tolist()
-        for row, column, score in zip(
-            self.mutual.tolist(), columns, self.scores.values.tolist(), strict=True
-        ):
-            if self.is_open(self.first[row], self.second[column]):
-                yield MutualMatch(
-                    row, column, score, "kept" if score >= self.scores.cutoff else "below_cutoff"
-                )
-            else:
-                yield MutualMatch(row, column, score, "settled")
-
     def pairs(self) -> Iterator[Pair]:
-        for row, column, score, outcome in self.matches():
+        for row, column, score, outcome in self.matches:
             if outcome == "kept":
                 a, b = self.first[row], self.second[column]
                 yield from both_directions(self.langs, (a.text, b.text), (a.gloss, b.gloss), score)
@@ -114,7 +99,10 @@ def align_all(
     wanted: Container[str] | None = None,
     is_open: Callable[[Idiom, Idiom], bool] = lambda a, b: True,
 ) -> Iterator[Aligned]:
-    """Every pair of languages, or those `wanted`, such as `de-en`, in the order of their codes."""
+    """Every pair of languages, or those `wanted`, such as `de-en`, in the order of their codes.
+
+    `is_open` says whether two idioms may become a pair. If not, an earlier build has settled them.
+    """
     every = combinations(sorted({idiom.lang for idiom in idioms}), 2)
     chosen = [langs for langs in every if wanted is None or "-".join(langs) in wanted]
     needed = {lang for langs in chosen for lang in langs}
@@ -129,7 +117,12 @@ def align_all(
         mutual = np.flatnonzero(backward.indexes[best, 0] == np.arange(len(best)))
         scores = _cosines(vectors[a][mutual], vectors[b][best[mutual]])
         limit = cutoff(scores) if len(scores) >= ENOUGH_SCORES else fixed_cutoff(embedder)
-        yield Aligned(idioms[a], idioms[b], forward, backward, mutual, MutualScores(scores, limit), is_open)
+        matches = []
+        for row, column, score in zip(mutual.tolist(), best[mutual].tolist(), scores.tolist(), strict=True):
+            outcome = "kept" if score >= limit else "below_cutoff"
+            settled = not is_open(idioms[a.start + row], idioms[b.start + column])
+            matches.append(MutualMatch(row, column, score, "settled" if settled else outcome))
+        yield Aligned(idioms[a], idioms[b], forward, backward, matches, MutualScores(scores, limit))
 
 
 def nearest(queries: Vectors, keys: Vectors) -> Neighbours:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from idiomalign_builder.alignment.records import Finding, PairCheck
-from idiomalign_builder.sources.decisions import Side
+from idiomalign_builder.sources.lexicon import Idiom
 from idiomalign_builder.writer import Writer
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.languages import language_name
@@ -29,7 +29,7 @@ def check_pairs(pairs: Sequence[Pair], model: Writer) -> list[PairCheck]:
     model.forget([q for q, verdict in zip(questions, verdicts, strict=True) if verdict == "unreadable"])
     return [
         PairCheck(
-            Side(p.source_lang, p.source_idiom), Side(p.target_lang, p.target_idiom), verdict, model.name
+            Idiom(p.source_lang, p.source_idiom), Idiom(p.target_lang, p.target_idiom), verdict, model.name
         )
         for p, verdict in zip(asked, verdicts, strict=True)
     ]

@@ -4,16 +4,9 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from idiomalign_builder.alignment.records import (
-    CANDIDATES,
-    CHECKS,
-    REJECTS,
-    PairCheck,
-    read_lexicon,
-    read_lines,
-)
+from idiomalign_builder.alignment.records import CANDIDATES, CHECKS, LEXICON, REJECTS, PairCheck, read_lines
 from idiomalign_builder.sources.decisions import about_pairs, read_decisions
-from idiomalign_builder.sources.lexicon import Reject, idiom_key
+from idiomalign_builder.sources.lexicon import Idiom, Reject, idiom_key
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.data.repo import read_manifest
 
@@ -23,7 +16,7 @@ def explain(folder: Path, text: str, ranks: int) -> list[str]:
     read_manifest(folder)
     if not (folder / CANDIDATES).is_file():
         raise IdiomAlignError(f"{folder} has no {CANDIDATES}: only the folder that `build` wrote has one.")
-    lexicon = read_lexicon(folder)
+    lexicon = read_lines(folder / LEXICON, Idiom)
     glosses = {(idiom.lang, idiom.text): idiom.gloss for idiom in lexicon}
     lines = [
         f"{reject.lang} {reject.idiom}: rejected as {reject.reason}. {reject.detail}".rstrip()
@@ -48,7 +41,7 @@ def explain(folder: Path, text: str, ranks: int) -> list[str]:
     ]
     for pair, said in (*checked, *decided):
         if any(idiom_key(lang, text) in pair.key for lang, _ in pair.key):
-            lines.append(f"{pair.first.idiom} = {pair.second.idiom}: {said}")
+            lines.append(f"{pair.first.text} = {pair.second.text}: {said}")
     if not lines:
         raise IdiomAlignError(f"{text!r} is not among the idiom entries of this build's languages.")
     return lines

@@ -43,12 +43,6 @@ class PairCheck(TwoIdioms, frozen=True):
         return self.verdict in ("opposite", "unrelated")
 
 
-class _Listed(msgspec.Struct):
-    lang: str
-    idiom: str
-    gloss: str
-
-
 def write_lines(path: Path, rows: Iterable[msgspec.Struct]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(msgspec.json.Encoder().encode_lines(rows))
@@ -59,14 +53,6 @@ def read_lines(path: Path, kind: type[T]) -> list[T]:
         return msgspec.json.Decoder(kind).decode_lines(path.read_bytes()) if path.is_file() else []
     except (msgspec.DecodeError, RecursionError) as error:
         raise IdiomAlignError(f"{path} is damaged: {error}") from None
-
-
-def write_lexicon(path: Path, idioms: Iterable[Idiom]) -> None:
-    write_lines(path, (_Listed(*idiom) for idiom in idioms))
-
-
-def read_lexicon(folder: Path) -> list[Idiom]:
-    return [Idiom(row.lang, row.idiom, row.gloss) for row in read_lines(folder / LEXICON, _Listed)]
 
 
 def write_rejects(folder: Path, earlier: Mapping[str, bytes], rejects: Sequence[Reject]) -> None:
@@ -87,9 +73,8 @@ def recording_candidates(
                 if "-".join(langs) not in replaced:
                     writer.write_table(group.cast(_SCHEMA))
         for aligned in alignments:
-            matches = list(aligned.matches())
-            forward = {match.row: match.outcome for match in matches}
-            backward = {match.column: match.outcome for match in matches}
+            forward = {match.row: match.outcome for match in aligned.matches}
+            backward = {match.column: match.outcome for match in aligned.matches}
             writer.write_table(_candidates(aligned.first, aligned.second, aligned.forward, forward))
             writer.write_table(_candidates(aligned.second, aligned.first, aligned.backward, backward))
             yield aligned

@@ -8,6 +8,7 @@ import numpy as np
 from tqdm import tqdm
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.rows import grouped_by
 from lm_eval_idiomalign.core.settings import cache_dir
 from lm_eval_idiomalign.core.text import digest
 from lm_eval_idiomalign.embedding import load_embedder
@@ -39,9 +40,7 @@ def gloss_vectors(embedder: Embedder, glosses: Sequence[str]) -> Vectors:
     model = digest([_FORMAT_VERSION, embedder.name, embedder.revision, embedder.dimension])
     path = cache_dir() / "glosses" / f"{model}.sqlite"
     path.parent.mkdir(parents=True, exist_ok=True)
-    rows: dict[str, list[int]] = {}
-    for row, gloss in enumerate(glosses):
-        rows.setdefault(gloss, []).append(row)
+    rows = grouped_by(range(len(glosses)), glosses.__getitem__)
     vectors = np.empty((len(glosses), embedder.dimension), dtype=np.float32)
     try:
         with closing(sqlite3.connect(path, timeout=60)) as store:

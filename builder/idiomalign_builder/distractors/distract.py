@@ -21,7 +21,7 @@ from idiomalign_builder.sources.decisions import about_items
 from idiomalign_builder.sources.lexicon import Reject
 from idiomalign_builder.writer import Writer
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.core.rows import Item, Pair, by_direction, with_original_wording
+from lm_eval_idiomalign.core.rows import Item, Pair, by_direction, grouped_by, with_original_wording
 from lm_eval_idiomalign.core.text import comparison_form, digest
 from lm_eval_idiomalign.data.repo import Distractors, Manifest
 from lm_eval_idiomalign.embedding import Embedder
@@ -115,10 +115,8 @@ def _choose(pairs: Sequence[Pair], options: DistractOptions) -> tuple[list[Pair]
 
 
 def _pools(pairs: Sequence[Pair], chosen: Sequence[Pair], meanings: Meanings, seed: int) -> dict[str, Pool]:
-    return {
-        lang: Pool([pair for pair in pairs if pair.target_lang == lang], meanings, seed)
-        for lang in sorted({pair.target_lang for pair in chosen})
-    }
+    into = grouped_by(pairs, lambda pair: pair.target_lang)
+    return {lang: Pool(into[lang], meanings, seed) for lang in {pair.target_lang for pair in chosen}}
 
 
 def _check_keeps_directions(

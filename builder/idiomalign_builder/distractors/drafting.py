@@ -1,6 +1,6 @@
 """Asking for wrong options until each pair has three sound ones, or its tries are used up."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from idiomalign_builder.distractors.meanings import Meanings
@@ -16,7 +16,7 @@ from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.replies import Ask, Forget, Question
 from lm_eval_idiomalign.core.rows import OPTION_TYPES, Item, Pair
 from lm_eval_idiomalign.readers.idiom.language import off_target
-from lm_eval_idiomalign.shortcuts.flaws import ITEM_FLAWS
+from lm_eval_idiomalign.shortcuts.flaws import item_flaws
 from lm_eval_idiomalign.shortcuts.form import uniform_option
 
 TRIES = 3
@@ -109,14 +109,10 @@ def _write(jobs: Sequence[DraftJob], ask: Ask, pools: Mapping[str, Pool] | None)
             draft = pools[pair.target_lang].draw(pair, draft.lt, refused)
         if draft is None:
             job.refuse("no_real_idiom")
-        elif flaw := _first_flaw(as_item(pair, draft)):
-            job.refuse(flaw.__name__, _options(draft))
+        elif flaws := item_flaws(as_item(pair, draft)):
+            job.refuse(flaws[0], _options(draft))
         else:
             job.draft = draft
-
-
-def _first_flaw(item: Item) -> Callable[[Item], bool] | None:
-    return next((flaw for flaw in ITEM_FLAWS if flaw(item)), None)
 
 
 def _check_meanings(drafted: Sequence[tuple[DraftJob, DistractorDraft]], meanings: Meanings) -> None:

@@ -4,11 +4,12 @@ import math
 from collections.abc import Sequence
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.core.rows import Item, by_direction, subgroup
+from lm_eval_idiomalign.core.rows import Item, by_direction
 from lm_eval_idiomalign.core.text import digest
 from lm_eval_idiomalign.shortcuts.audit import audit
 from lm_eval_idiomalign.shortcuts.layouts import laid_out
-from lm_eval_idiomalign.shortcuts.selection import select
+from lm_eval_idiomalign.shortcuts.selection import selection
+from lm_eval_idiomalign.shortcuts.tally import by_subgroup
 
 _SHARES = (1.0, 0.85, 0.7, 0.55, 0.4, 0.25)
 
@@ -20,16 +21,13 @@ def shuffled(drafted: Sequence[Item], seed: int) -> list[Item]:
 
 def passing_items(drafted: Sequence[Item], seed: int) -> list[Item]:
     """As many of each subgroup's items as leave no blind rule above the audit's limit."""
-    groups: dict[str, list[Item]] = {}
-    for item in drafted:
-        groups.setdefault(subgroup(item.target_lang), []).append(item)
-    return shuffled([item for group in groups.values() for item in _passing(group, seed)], seed)
+    return [item for group in by_subgroup(drafted).values() for item in _passing(group, seed)]
 
 
 def _passing(items: list[Item], seed: int) -> list[Item]:
     kept = items
     for share in _SHARES:
-        kept = select(kept, at_least=math.ceil(share * len(items)))
+        kept, _ = selection(kept, at_least=math.ceil(share * len(items)))
         found = audit({"mcq": shuffled(kept, seed)}, classifier=False)
         if found.passed:
             return kept

@@ -8,30 +8,19 @@ from typing import Any
 
 import msgspec
 
-from idiomalign_builder.alignment.records import (
-    CHECKS,
-    LEXICON,
-    NOTES,
-    PairCheck,
-    read_lexicon,
-    read_lines,
-    write_lexicon,
-    write_lines,
-)
+from idiomalign_builder.alignment.records import CHECKS, LEXICON, NOTES, PairCheck, read_lines, write_lines
 from idiomalign_builder.repo.card import CARD
 from idiomalign_builder.repo.hub_benchmark import EVAL_FILE
 from idiomalign_builder.repo.writing import KIND, WRITTEN_BY, pair_configs, write_repo
 from idiomalign_builder.sources.decisions import DECISIONS, Decision, listed_decisions, pair_key, reviewers
 from idiomalign_builder.sources.lexicon import Idiom, IdiomKey, LexiconEntry, Sense, idiom_key, single_senses
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.core.rows import Item, MatchItem, Pair
+from lm_eval_idiomalign.core.rows import CONFIGS, Item, MatchItem, Pair
 from lm_eval_idiomalign.data import release
 from lm_eval_idiomalign.data.benchmark import open_benchmark
 from lm_eval_idiomalign.data.repo import MANIFEST, NO_LICENCE, Manifest, Source, read_file, read_manifest
 from lm_eval_idiomalign.data.sets import unconfirmed_language_pairs
 from lm_eval_idiomalign.files.folders import LEDGER, file_hash, output_folder
-
-_CONFIGS = ("pairs", "pairs_extra", "mcq", "mcq_clean", "match")
 
 
 @dataclass(frozen=True)
@@ -59,6 +48,10 @@ class Dataset:
         return {pair.source_lang for pair in self.pairs_extra} - {pair.source_lang for pair in self.pairs}
 
     @cached_property
+    def languages(self) -> set[str]:
+        return {lang for lang, _ in self.known}
+
+    @cached_property
     def known(self) -> dict[IdiomKey, Idiom]:
         """`idioms`, and those of the pairs that cannot be aligned, such as one with several senses."""
         paired = (Idiom(pair.source_lang, pair.source_idiom, pair.source_gloss) for pair in self.all_pairs)
@@ -70,12 +63,12 @@ def read_dataset(folder: Path) -> Dataset:
     data = open_benchmark(folder.resolve())
     carried = {name: read_file(folder, manifest, name) for name in manifest.files if name.endswith(".png")}
     carried |= {name: (folder / name).read_bytes() for name in NOTES if (folder / name).is_file()}
-    rows: dict[str, Any] = {config: data.rows(config) for config in _CONFIGS if config in manifest.configs}
+    rows: dict[str, Any] = {config: data.rows(config) for config in CONFIGS if config in manifest.configs}
     return _with_paired_idioms(
         Dataset(
             manifest,
             **rows,
-            idioms=read_lexicon(folder),
+            idioms=read_lines(folder / LEXICON, Idiom),
             decisions=listed_decisions(folder, manifest),
             checks=read_lines(folder / CHECKS, PairCheck),
             carried=carried,
@@ -89,7 +82,7 @@ def read_release(folder: Path | None) -> Dataset:
     changed = any(data.label(config) != "release" for config in release.FOLDERS)
     source = Source("G-IdiomAlign, modified" if changed else "G-IdiomAlign", "release")
     manifest = Manifest(written_by=WRITTEN_BY, licence=NO_LICENCE, sources=[source])
-    rows: dict[str, Any] = {config: data.rows(config) for config in _CONFIGS}
+    rows: dict[str, Any] = {config: data.rows(config) for config in CONFIGS}
     return _with_paired_idioms(Dataset(manifest, **rows))
 
 
@@ -109,7 +102,7 @@ def write_dataset(staging: Path, dataset: Dataset) -> Manifest:
         if not (staging / name).exists():
             (staging / name).parent.mkdir(parents=True, exist_ok=True)
             (staging / name).write_bytes(data)
-    write_lexicon(staging / LEXICON, dataset.idioms)
+    write_lines(staging / LEXICON, dataset.idioms)
     if dataset.checks:
         write_lines(staging / CHECKS, dataset.checks)
     credited = []

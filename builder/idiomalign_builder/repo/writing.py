@@ -11,7 +11,7 @@ from idiomalign_builder.alignment.records import REVIEW
 from idiomalign_builder.repo.card import CARD, render_card
 from idiomalign_builder.repo.hub_benchmark import EVAL_FILE, render_eval_file
 from lm_eval_idiomalign import __version__
-from lm_eval_idiomalign.core.rows import Pair, Row, row_type
+from lm_eval_idiomalign.core.rows import Pair, Row, grouped_by, row_type
 from lm_eval_idiomalign.data.repo import MANIFEST, Config, Manifest
 from lm_eval_idiomalign.files.folders import file_hash, file_hashes
 
@@ -30,9 +30,7 @@ _TYPES = {
 
 def pair_configs(pairs: Sequence[Pair], extra: Sequence[Pair]) -> dict[str, Sequence[Row]]:
     """`pairs`, `pairs_extra`, and both directions of each language pair."""
-    by_languages: dict[str, list[Pair]] = {}
-    for pair in (*pairs, *extra):
-        by_languages.setdefault(pair.language_pair, []).append(pair)
+    by_languages = grouped_by([*pairs, *extra], lambda pair: pair.language_pair)
     return {"pairs": pairs, "pairs_extra": extra, **dict(sorted(by_languages.items()))}
 
 

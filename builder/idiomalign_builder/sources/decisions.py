@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from idiomalign_builder.sources.lexicon import IdiomKey, idiom_key
+from idiomalign_builder.sources.lexicon import Idiom, IdiomKey, idiom_key
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.rows import Pair
 from lm_eval_idiomalign.data.repo import MANIFEST, Manifest, Reviewer, read_file, read_manifest
@@ -17,20 +17,13 @@ PairKey = tuple[IdiomKey, IdiomKey]
 """The keys of a pair's two idioms, in order."""
 
 
-class Side(msgspec.Struct, frozen=True, order=True, omit_defaults=True):
-    lang: str
-    idiom: str
-    gloss: str = ""
-    """Set where the decision itself brought the idiom into the dataset."""
-
-
 class TwoIdioms(msgspec.Struct, frozen=True):
-    first: Side
-    second: Side
+    first: Idiom
+    second: Idiom
 
     @property
     def key(self) -> PairKey:
-        return both_keys(*(idiom_key(side.lang, side.idiom) for side in (self.first, self.second)))
+        return both_keys(self.first.key, self.second.key)
 
 
 class PairDecision(TwoIdioms, frozen=True, omit_defaults=True, tag_field="about", tag="pair"):

@@ -5,14 +5,12 @@ from collections.abc import Sequence
 from contextlib import closing
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
-from idiomalign_builder.sources.decisions import PairDecision
-from idiomalign_builder.sources.lexicon import LexiconEntry, Reject
+from idiomalign_builder.sources.lexicon import Reject
 from idiomalign_builder.sources.streams import BROKEN, broken, file_name, is_url, open_source, shown_name
-from idiomalign_builder.sources.tables import read_own_table
+from idiomalign_builder.sources.tables import Lexicons, read_own_table
 from idiomalign_builder.sources.wiktextract import Dumps, lines_of
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.languages import language_code
@@ -20,14 +18,6 @@ from lm_eval_idiomalign.data.repo import Source
 from lm_eval_idiomalign.files import tables
 
 _TABLE_KEYS = {"idiom", "gloss", "meaning", "definition", "source_idiom"}
-
-
-class Lexicons(NamedTuple):
-    sources: list[Source]
-    from_dumps: list[LexiconEntry]
-    from_tables: list[LexiconEntry]
-    rejects: list[Reject]
-    ready_made: list[PairDecision]
 
 
 def check_sources(sources: Sequence[str]) -> None:
@@ -50,10 +40,7 @@ def read_sources(sources: Sequence[str]) -> Lexicons:
                 except BROKEN as error:
                     raise broken(name, 0, error) from None
                 if not is_dump:
-                    table = read_own_table(data, name, file_name(source))
-                    found.from_tables.extend(table.entries)
-                    found.ready_made.extend(table.pairs)
-                    found.rejects.extend(table.rejects)
+                    read_own_table(found, data, name, file_name(source))
                 elif not dumps.read(chain(head, lines_of(stream)), name):
                     raise IdiomAlignError(
                         f"{name} holds no idioms: no entry is in an idiom category or tagged idiomatic."

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from idiomalign_builder.sources.glosses import MAX_LENGTH, core_gloss, is_literal_use, read_pointer
+from lm_eval_idiomalign.core.rows import grouped_by
 from lm_eval_idiomalign.core.text import comparison_form, fix_mojibake
 from lm_eval_idiomalign.shortcuts.flaws import is_page_title
 
@@ -29,10 +30,11 @@ class LexiconEntry(NamedTuple):
     """Whether the dictionary also defines the headword on lines that are not idioms."""
 
 
-class Idiom(NamedTuple):
+class Idiom(msgspec.Struct, frozen=True, order=True, omit_defaults=True, gc=False):
     lang: str
-    text: str
-    gloss: str
+    text: str = msgspec.field(name="idiom")
+    gloss: str = ""
+    """In a decision, set only where the decision itself brought the idiom into the dataset."""
 
     @property
     def key(self) -> IdiomKey:
@@ -58,17 +60,10 @@ def idiom_key(lang: str, text: str) -> IdiomKey:
 
 def single_senses(entries: Iterable[LexiconEntry]) -> tuple[list[Idiom], list[Reject]]:
     """Each headword as an idiom or a reject, sorted, so that the order of `entries` leaves no trace."""
-    headwords: dict[tuple[str, str], list[LexiconEntry]] = {}
-    for entry in entries:
-        headwords.setdefault((entry.lang, headword(entry.idiom)), []).append(entry)
-    spellings: dict[tuple[str, str], list[Idiom]] = {}
-    idioms, rejects = [], []
-    for (lang, text), lines in sorted(headwords.items()):
-        found = _single_sense(lang, text, lines, headwords)
-        if isinstance(found, Reject):
-            rejects.append(found)
-        else:
-            spellings.setdefault((lang, comparison_form(text, lang)), []).append(found)
+    headwords = grouped_by(entries, lambda entry: (entry.lang, headword(entry.idiom)))
+    found = [_single_sense(lang, text, lines, headwords) for (lang, text), lines in sorted(headwords.items())]
+    spellings = grouped_by((each for each in found if isinstance(each, Idiom)), lambda idiom: idiom.key)
+    idioms, rejects = [], [each for each in found if isinstance(each, Reject)]
     # Headwords that differ only in case, punctuation or Chinese script are one idiom to every task.
     for first, *others in spellings.values():
         if all(comparison_form(other.gloss, "en") == comparison_form(first.gloss, "en") for other in others):

@@ -4,11 +4,12 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from idiomalign_builder.sources.decisions import PairDecision, Side
+from idiomalign_builder.sources.decisions import PairDecision
 from idiomalign_builder.sources.glosses import core_gloss
-from idiomalign_builder.sources.lexicon import LexiconEntry, Reject, Sense, headword
+from idiomalign_builder.sources.lexicon import Idiom, LexiconEntry, Reject, Sense, headword
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.languages import typed_language_code
+from lm_eval_idiomalign.data.repo import Source
 from lm_eval_idiomalign.files.columns import Columns, Record
 from lm_eval_idiomalign.files.tables import ERROR_CELLS, parse_records
 
@@ -44,10 +45,12 @@ _NOTE_LINE = re.compile(
 _NUMBER = re.compile(r"(?:^|\s)\(?[1-9][.)]\s")
 
 
-class OwnTable(NamedTuple):
-    entries: list[LexiconEntry]
-    pairs: list[PairDecision]
+class Lexicons(NamedTuple):
+    sources: list[Source]
+    from_dumps: list[LexiconEntry]
+    from_tables: list[LexiconEntry]
     rejects: list[Reject]
+    ready_made: list[PairDecision]
 
 
 def is_placeholder(text: str) -> bool:
@@ -60,8 +63,8 @@ def is_placeholder_idiom(text: str) -> bool:
     return (text.isupper() or text in ("nan", "n/a", "null", "None", "-", "?")) and is_placeholder(text)
 
 
-def read_own_table(data: bytes, name: str, credited_as: str) -> OwnTable:
-    table = OwnTable([], [], [])
+def read_own_table(found: Lexicons, data: bytes, name: str, credited_as: str) -> None:
+    """Add the table's rows to `found`."""
     for record in parse_records(data, name, _IDIOMS, _PAIRS):
         for column, cell in record.values.items():
             if _DITTO.fullmatch(cell) and not (column.endswith("idiom") and cell[0].isalpha()):
@@ -71,10 +74,9 @@ def read_own_table(data: bytes, name: str, credited_as: str) -> OwnTable:
                     f"{record.place}: '{column}' has several lines. Give each idiom its own row."
                 )
         if "idiom" in record.values:
-            _add_idiom(table, record)
+            _add_idiom(found, record)
         else:
-            _add_pair(table, record, credited_as)
-    return table
+            _add_pair(found, record, credited_as)
 
 
 def cell_language(record: Record, column: str) -> str:
@@ -85,33 +87,33 @@ def cell_language(record: Record, column: str) -> str:
         raise IdiomAlignError(f"{record.place}: {error}") from None
 
 
-def _add_idiom(table: OwnTable, record: Record) -> None:
+def _add_idiom(found: Lexicons, record: Record) -> None:
     lang, idiom, gloss = cell_language(record, "lang"), record.need("idiom"), record["gloss"]
     senses = _senses(gloss)
     if is_placeholder_idiom(idiom) or (gloss and not senses):
-        table.rejects.append(Reject(lang, idiom, "placeholder", gloss[:80]))
+        found.rejects.append(Reject(lang, idiom, "placeholder", gloss[:80]))
     else:
-        table.entries.append(LexiconEntry(lang, idiom, tuple(map(Sense, senses))))
+        found.from_tables.append(LexiconEntry(lang, idiom, tuple(map(Sense, senses))))
 
 
-def _add_pair(table: OwnTable, record: Record, credited_as: str) -> None:
+def _add_pair(found: Lexicons, record: Record, credited_as: str) -> None:
     """A side without a gloss of its own takes the shared one, or its partner's."""
     sides = []
     for side, other in (("source", "target"), ("target", "source")):
         lang, idiom = cell_language(record, f"{side}_lang"), record.need(f"{side}_idiom")
         if is_placeholder_idiom(idiom):
-            table.rejects.append(Reject(lang, idiom, "placeholder", record[f"{other}_idiom"]))
+            found.rejects.append(Reject(lang, idiom, "placeholder", record[f"{other}_idiom"]))
             return
         cells = (record[column] for column in (f"{side}_gloss", "gloss", f"{other}_gloss"))
         senses = next(filter(None, map(_senses, cells)), [])
         if not senses:
             raise IdiomAlignError(f"{record.place}: the pair has no English meaning. Give one under 'gloss'.")
-        table.entries.append(LexiconEntry(lang, idiom, tuple(map(Sense, senses))))
-        sides.append(Side(lang, headword(idiom), "; ".join(core_gloss(sense) or sense for sense in senses)))
+        found.from_tables.append(LexiconEntry(lang, idiom, tuple(map(Sense, senses))))
+        sides.append(Idiom(lang, headword(idiom), "; ".join(core_gloss(sense) or sense for sense in senses)))
     first, second = sorted(sides)
     if first.lang == second.lang:
         raise IdiomAlignError(f"{record.place}: both idioms are in one language, {first.lang}.")
-    table.pairs.append(PairDecision(first, second, accepted=True, table=credited_as))
+    found.ready_made.append(PairDecision(first, second, accepted=True, table=credited_as))
 
 
 def _senses(cell: str) -> list[str]:

@@ -12,14 +12,13 @@ from idiomalign_builder.sources.decisions import (
     ItemDecision,
     PairDecision,
     PairKey,
-    Side,
     TwoIdioms,
     about_items,
     about_pairs,
     pair_key,
     seats,
 )
-from idiomalign_builder.sources.lexicon import headword, idiom_key
+from idiomalign_builder.sources.lexicon import Idiom, headword, idiom_key
 from idiomalign_builder.sources.tables import cell_language, is_placeholder, is_placeholder_idiom
 from idiomalign_builder.workbook.layout import ITEM_SEALED, PAIR_SEALED, RIVALS, WRONG_OPTIONS, seal
 from lm_eval_idiomalign.core.errors import IdiomAlignError
@@ -71,7 +70,6 @@ def apply_review(
 class _Reader:
     def __init__(self, dataset: Dataset, credit: str) -> None:
         self._dataset, self._credit = dataset, credit
-        self._languages = {lang for lang, _ in dataset.known}
         self._items = {item.id: item for item in dataset.mcq}
         self._pairs = {pair.id: pair_key(pair) for pair in dataset.all_pairs}
         self._earlier_pairs = about_pairs(dataset.decisions)
@@ -114,12 +112,12 @@ class _Reader:
             raise IdiomAlignError(f"{record.place} both accepts the partner and types another.")
         own = self._side(record, "idiom", cell_language(record, "lang"))
         lang = cell_language(record, "partner_lang")
-        if lang == own.lang or lang not in self._languages:
+        if lang == own.lang or lang not in self._dataset.languages:
             raise IdiomAlignError(
                 f"{record.place}: the dataset cannot pair this idiom with {language_name(lang)}."
             )
         partner = self._side(record, "partner", lang) if record["partner"] else None
-        chosen: Side | None
+        chosen: Idiom | None
         if typed:
             chosen = self._typed_side(record, own, lang)
         elif word in RIVALS:
@@ -135,17 +133,17 @@ class _Reader:
         if partner and partner != chosen:
             yield self._decision(own, partner, accepted=False)
 
-    def _side(self, record: Record, column: str, lang: str) -> Side:
+    def _side(self, record: Record, column: str, lang: str) -> Idiom:
         key = idiom_key(lang, record.need(column))
         if known := self._dataset.known.get(key):
-            return Side(lang, headword(known.text))
+            return Idiom(lang, headword(known.text))
         if key in self._earlier_idioms:  # it left with its rejected pair
-            return Side(lang, headword(record[column]))
+            return Idiom(lang, headword(record[column]))
         raise IdiomAlignError(
             f"{record.place}: the dataset has no {language_name(lang)} idiom {record[column]!r}."
         )
 
-    def _typed_side(self, record: Record, own: Side, lang: str) -> Side:
+    def _typed_side(self, record: Record, own: Idiom, lang: str) -> Idiom:
         text, gloss = record["new_partner"], " ".join(record["new_gloss"].split())
         if idiom_key(lang, text) in self._dataset.known:
             return self._side(record, "new_partner", lang)
@@ -153,10 +151,10 @@ class _Reader:
             raise IdiomAlignError(
                 f"{record.place}: 'new_partner' and 'new_gloss' take one idiom and its meaning."
             )
-        known = self._dataset.known.get(idiom_key(own.lang, own.idiom))
-        return Side(lang, headword(text), gloss or (known.gloss if known else record.need("new_gloss")))
+        known = self._dataset.known.get(own.key)
+        return Idiom(lang, headword(text), gloss or (known.gloss if known else record.need("new_gloss")))
 
-    def _decision(self, own: Side, partner: Side, accepted: bool) -> PairDecision:
+    def _decision(self, own: Idiom, partner: Idiom, accepted: bool) -> PairDecision:
         first, second = sorted((own, partner))
         # An earlier decision may be all that holds an idiom's gloss.
         if earlier := self._earlier_pairs.get(TwoIdioms(first, second).key):
@@ -206,7 +204,7 @@ class _Reader:
     def _contradictions(self) -> Iterator[str]:
         """Two partners for one idiom, and an accepted item whose pair is rejected."""
         accepted = {
-            key: f"an earlier decision ({decision.first.idiom} = {decision.second.idiom})"
+            key: f"an earlier decision ({decision.first.text} = {decision.second.text})"
             for key, decision in self._earlier_pairs.items()
             if decision.accepted and not decision.table and key not in self._found
         }

@@ -38,7 +38,7 @@ from lm_eval_idiomalign.core.rows import Pair
 from lm_eval_idiomalign.core.text import fix_mojibake
 from lm_eval_idiomalign.embedding.embedder import Embedder, Vectors
 from lm_eval_idiomalign.files.sheets import Cell, Sheet, SheetColumn, write_workbook
-from lm_eval_idiomalign.shortcuts.flaws import ITEM_FLAWS
+from lm_eval_idiomalign.shortcuts.flaws import item_flaws
 
 Cells = dict[str, Cell]
 Doubt = tuple[int, float]
@@ -54,7 +54,7 @@ def export_review(
     if out.exists():
         raise IdiomAlignError(f"{out} exists, and may hold decisions. Delete it, or choose another name.")
     dataset = read_dataset(folder)
-    present = {lang for lang, _ in dataset.known}
+    present = dataset.languages
     asked = set(map(typed_language_code, languages))
     if unknown := sorted(asked - present):
         raise IdiomAlignError(
@@ -97,8 +97,8 @@ class _PairSheet:
         self._history: defaultdict[tuple[IdiomKey, str], list[str]] = defaultdict(list)
         for decision in self._decided.values():
             for own, other in ((decision.first, decision.second), (decision.second, decision.first)):
-                note = f"{_past(decision)} {other.idiom}"
-                self._history[idiom_key(own.lang, own.idiom), other.lang].append(note)
+                note = f"{_past(decision)} {other.text}"
+                self._history[own.key, other.lang].append(note)
 
     def rows(self, *langs: str) -> Iterator[tuple[Doubt, Cells]]:
         """A row for each idiom of the language that has fewer, so that each pair is judged once."""
@@ -164,7 +164,7 @@ def _item_rows(dataset: Dataset, wanted: Collection[str]) -> Iterator[tuple[Doub
     decided = about_items(dataset.decisions)
     for item in dataset.mcq:
         if item.language_pair in wanted:
-            flaws = [flaw.__name__ for flaw in ITEM_FLAWS if flaw(item)]
+            flaws = item_flaws(item)
             pair, decision = pairs.get(item.id), decided.get(item.id)
             cells: Cells = {
                 "id": item.id,
