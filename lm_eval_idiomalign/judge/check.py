@@ -36,15 +36,8 @@ class JudgeCheck:
 
     @classmethod
     def of(cls, labels: Sequence[bool], accepts: Sequence[bool | None]) -> "JudgeCheck":
-        pairs = list(zip(labels, accepts, strict=True))
-        count = pairs.count
-        return cls(
-            count((True, True)),
-            sum(labels),
-            count((False, True)),
-            len(labels) - sum(labels),
-            count((False, False)),
-        )
+        count, good = list(zip(labels, accepts, strict=True)).count, sum(labels)
+        return cls(count((True, True)), good, count((False, True)), len(labels) - good, count((False, False)))
 
     @classmethod
     def signed_in(cls, signature: Signature) -> "JudgeCheck | None":

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lm_eval_idiomalign.core.replies import Ask, Question, spoken
+from lm_eval_idiomalign.core.replies import Ask, Forget, Question, spoken
 from lm_eval_idiomalign.lotbench.items import MAX_TEXT, Joke
 
 _MIN_LENGTH = 20
@@ -19,12 +19,12 @@ short steps joined by " -> ". Then "Idea:" and the leap of thought that makes th
 Chain:"""
 
 
-def chain_prompt(joke: Joke) -> str:
-    return _PROMPT.format(joke=joke, response=joke.filled())
-
-
-def build_chains(jokes: Sequence[Joke], ask: Ask) -> list[str]:
-    return [read_chain(reply) for reply in ask([Question(chain_prompt(joke)) for joke in jokes])]
+def ask_for_chains(jokes: Sequence[Joke], ask: Ask, forget: Forget) -> list[str]:
+    """The replies. One that holds no chain is not stored for a later run."""
+    questions = [Question(_PROMPT.format(joke=joke, response=joke.filled())) for joke in jokes]
+    replies = ask(questions)
+    forget([question for question, reply in zip(questions, replies, strict=True) if not read_chain(reply)])
+    return replies
 
 
 def read_chain(reply: str) -> str:

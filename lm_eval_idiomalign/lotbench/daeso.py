@@ -8,16 +8,16 @@ from typing import Any
 import msgspec
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.core.replies import Question, was_refused
+from lm_eval_idiomalign.core.replies import was_refused
 from lm_eval_idiomalign.core.settings import setting
 from lm_eval_idiomalign.core.signature import Signature
 from lm_eval_idiomalign.core.text import digest
 from lm_eval_idiomalign.judge.decider import Decider
 from lm_eval_idiomalign.judge.opening import as_judge
-from lm_eval_idiomalign.lotbench.chains import chain_prompt, read_chain
+from lm_eval_idiomalign.lotbench.chains import ask_for_chains, read_chain
 from lm_eval_idiomalign.lotbench.items import Joke
 from lm_eval_idiomalign.lotbench.judge import CONDITIONS, condition_prompts, judge_answers
-from lm_eval_idiomalign.lotbench.rules import PROTOCOL, ItemSetData, is_older, protocol_caveat
+from lm_eval_idiomalign.lotbench.rules import PROTOCOL, ItemSetData, is_older, protocol_caveats
 from lm_eval_idiomalign.lotbench.triples import Triple, open_triples
 from lm_eval_idiomalign.models.model import Model
 from lm_eval_idiomalign.tasks.evidence import Evidence, Text
@@ -69,10 +69,9 @@ def judge_triples(judge: Decider, triples: Sequence[Triple]) -> list[str]:
 
     Where an item has no causal chain the judge writes one. If it does not, the item gets no verdicts.
     """
-    bare = {t.item: Question(chain_prompt(t.item)) for t in triples if not t.item.chain}
-    written = dict(zip(bare, judge.ask(list(bare.values())), strict=True))
+    bare = list(dict.fromkeys(t.item for t in triples if not t.item.chain))
+    written = dict(zip(bare, ask_for_chains(bare, judge.ask, judge.forget), strict=True))
     chains = {joke: read_chain(reply) for joke, reply in written.items()}
-    judge.forget([bare[joke] for joke, chain in chains.items() if not chain])
     cases = [
         (msgspec.structs.replace(t.item, chain=t.item.chain or chains[t.item]), t.candidate) for t in triples
     ]
@@ -188,7 +187,7 @@ class JudgePrompt(Dialogue):
         return judge_triples(as_judge(model, settings, framing.render, chat=framing.chat), rows)
 
     def caveats(self, signature: Signature) -> list[str]:
-        return list(filter(None, [protocol_caveat(signature, PROTOCOL_NAME)]))
+        return protocol_caveats(signature, PROTOCOL_NAME)
 
 
 @dataclass(frozen=True)

@@ -41,10 +41,6 @@ class Match:
     def start(self, item: LotItem) -> Game:
         return Game(Puzzle.of(item), self.rules)
 
-    def transcript(self, player: str, games: Sequence[Game]) -> Transcript:
-        episodes = tuple(game.episode for game in games)
-        return Transcript.of(player, self.signature, self.rules, games[0].item, episodes)
-
 
 @dataclass(frozen=True)
 class VoidLimit:
@@ -120,7 +116,11 @@ def play(
                 f"{sum(g.episode.k is not None for g in games)}/{len(games)} solved", refresh=False
             )
             bar.update()
-    return [match.transcript(player, games[n : n + repeats]) for n in range(0, len(games), repeats)]
+    episodes = tuple(game.episode for game in games)
+    return [
+        Transcript.of(player, match.signature, match.rules, games[n].item, episodes[n : n + repeats])
+        for n in range(0, len(games), repeats)
+    ]
 
 
 def _at(step: Step, games: Sequence[Game]) -> list[int]:

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Literal
 
@@ -17,6 +17,7 @@ from PIL import Image
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.text import comparison_form, digest
 from lm_eval_idiomalign.data.humicroedit import pinned_table
+from lm_eval_idiomalign.files.json_lines import json_lines
 from lm_eval_idiomalign.files.versions import decode_versioned
 from lm_eval_idiomalign.lotbench import headlines
 from lm_eval_idiomalign.lotbench.leaks import JOINED_SCRIPTS, gives_away
@@ -229,11 +230,6 @@ def write_items(folder: Path, about: About, items: Iterable[LotItem]) -> ItemSet
 
 
 @cache
-def _starter() -> ItemSet:
-    return _read(STARTER)
-
-
-@cache
 def _headlines(table: Path) -> ItemSet:
     items = [msgspec.convert(fields, LotItem) for fields in headlines.item_fields(table, BLANK)]
     return _item_set(headlines.FOLDER, _about(headlines.FOLDER), items, {})
@@ -244,8 +240,8 @@ def _item_set(folder: Path, about: About, items: list[LotItem], pictures: dict[s
 
 
 def _about(folder: Path) -> About:
-    path = folder / MANIFEST
-    return decode_versioned(_text(path), About, path, field="format", version=FORMAT)
+    text = "\n".join(line for _, line in json_lines(_file(folder / MANIFEST)))
+    return decode_versioned(text, About, folder / MANIFEST, field="format", version=FORMAT)
 
 
 def _read(folder: Path) -> ItemSet:
@@ -253,9 +249,7 @@ def _read(folder: Path) -> ItemSet:
     path = folder / ITEMS
     items: dict[str, LotItem] = {}
     pictures: dict[str, str] = {}
-    for number, line in enumerate(_text(path).split("\n"), 1):
-        if not line.strip():
-            continue
+    for place, line in json_lines(_file(path)):
         try:
             item = msgspec.json.decode(line, type=LotItem)
             if fault := "its id is used twice" if item.id in items else next(item_faults(item), None):
@@ -263,14 +257,14 @@ def _read(folder: Path) -> ItemSet:
             if item.picture and item.picture not in pictures:
                 pictures[item.picture] = hashlib.sha256(read_picture(folder, item.picture)).hexdigest()
         except (msgspec.DecodeError, IdiomAlignError) as error:
-            raise IdiomAlignError(f"{path}, line {number}: {error}") from error
+            raise IdiomAlignError(f"{place}: {error}") from error
         items[item.id] = item
     if not items:
         raise IdiomAlignError(f"{path} holds no items")
     return _item_set(folder, about, list(items.values()), pictures)
 
 
-def _text(path: Path) -> str:
+def _file(path: Path) -> Path:
     if not path.is_file():
         raise IdiomAlignError(
             f"{path.parent} is not a LoTbench item set: it has no {path.name}. "
@@ -278,7 +272,7 @@ def _text(path: Path) -> str:
         )
     if path.stat().st_size > MAX_ITEMS_BYTES:
         raise IdiomAlignError(f"{path} is larger than {MAX_ITEMS_BYTES // 2**20} MiB")
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise IdiomAlignError(f"{path} is not UTF-8: save it as UTF-8") from error
+    return path
+
+
+_starter = cache(partial(_read, STARTER))

@@ -145,18 +145,17 @@ def is_older(signature: Signature, name: str = "lotbench") -> bool:
     return signature.get("protocol") in [f"{name}-{version}" for version in range(1, PROTOCOL)]
 
 
-def protocol_caveat(signature: Signature, name: str = "lotbench") -> str | None:
-    if not is_older(signature, name):
-        return None
-    return (
-        f"Run under the older protocol {signature['protocol']}. The scores come from the recorded verdicts, "
-        "and do not compare with those of today's protocol."
+def protocol_caveats(signature: Signature, name: str = "lotbench") -> list[str]:
+    older = (
+        f"Run under the older protocol {signature.get('protocol')}. The scores come from the recorded "
+        "verdicts, and do not compare with those of today's protocol."
     )
+    return [older] if is_older(signature, name) else []
 
 
 def caveats(signature: Signature) -> list[str]:
     """What a reader of a game's scores must be told."""
-    return list(filter(None, [caveat(signature), protocol_caveat(signature), check_fault(signature)]))
+    return list(filter(None, [caveat(signature), *protocol_caveats(signature), check_fault(signature)]))
 
 
 def caveat(signature: Signature) -> str | None:

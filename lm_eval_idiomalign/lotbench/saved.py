@@ -9,7 +9,7 @@ import msgspec
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.signature import format_signature
 from lm_eval_idiomalign.core.stats import Interval
-from lm_eval_idiomalign.core.text import digest
+from lm_eval_idiomalign.core.text import digest, within
 from lm_eval_idiomalign.files.json_lines import json_lines
 from lm_eval_idiomalign.judge.check import judge_figures
 from lm_eval_idiomalign.lotbench.rules import caveats
@@ -62,14 +62,12 @@ def read_runs(paths: Sequence[Path]) -> list[PlayedGames]:
     for path in dict.fromkeys(file for given in paths for file in _files(given)):
         groups: dict[str, dict[str, Transcript]] = {}
         for place, line in json_lines(path, MAX_LINE_MEGABYTES):
-            try:
+            with within(place):
                 transcript = _transcript(line)
                 check_transcript(transcript)
                 group = groups.setdefault(digest([transcript.player, transcript.signature]), {})
                 if group.setdefault(transcript.item.id, transcript) is not transcript:
                     raise IdiomAlignError(f"item {transcript.item.id!r} is there twice")
-            except IdiomAlignError as error:
-                raise IdiomAlignError(f"{place}: {error}") from error
         if not groups:
             raise IdiomAlignError(f"{path} holds no transcripts")
         found += [PlayedGames(path, list(group.values())) for group in groups.values()]

@@ -8,21 +8,11 @@ from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.replies import was_refused
 from lm_eval_idiomalign.core.signature import Signature
 from lm_eval_idiomalign.core.stats import Interval, Scores, mean_interval
+from lm_eval_idiomalign.core.text import within
 from lm_eval_idiomalign.lotbench.rules import Game, is_older
 from lm_eval_idiomalign.lotbench.transcripts import Episode, Judgement, Round, Rules, Transcript
 from lm_eval_idiomalign.readers.guess import Refusal
 
-METRICS = (
-    "creativity",
-    "solved_rate",
-    "solved_at_1",
-    "solved_at_5",
-    "rounds",
-    "invalid_rate",
-    "refused_rate",
-    "void_rate",
-    "gave_up_rate",
-)
 _REFUSALS = get_args(Refusal)
 _JUDGEMENTS: dict[str | None, Judgement | None] = {name: name for name in get_args(Judgement)} | {
     "void": None
@@ -52,16 +42,14 @@ def score_episode(episode: Episode, rules: Rules) -> dict[str, float]:
 def score_transcript(transcript: Transcript) -> dict[str, float]:
     """An item's metrics: the means over its repeats."""
     scores = [score_episode(episode, transcript.rules) for episode in transcript.episodes]
-    return {metric: fmean(score[metric] for score in scores) for metric in METRICS}
+    return {metric: fmean(score[metric] for score in scores) for metric in scores[0]}
 
 
 def summarise(transcripts: Sequence[Transcript]) -> dict[str, Interval]:
     """The means over items, with errors clustered by item: its repeats are not independent of it."""
     scores = [score_transcript(transcript) for transcript in transcripts]
     items = [transcript.item.id for transcript in transcripts]
-    found = {
-        metric: mean_interval([Scores([score[metric] for score in scores], items)]) for metric in METRICS
-    }
+    found = {name: mean_interval([Scores([own[name] for own in scores], items)]) for name in scores[0]}
     return {metric: value for metric, value in found.items() if value is not None}
 
 
@@ -78,11 +66,9 @@ def check_transcript(transcript: Transcript) -> None:
     if len(transcript.episodes) != rules.repeats:
         raise IdiomAlignError(f"{where} has {len(transcript.episodes)} episodes, not {rules.repeats}")
     for number, episode in enumerate(transcript.episodes, 1):
-        try:
+        with within(f"{where}, episode {number}"):
             if restored(Game(transcript.item, rules), episode, transcript.signature).step != "over":
                 raise IdiomAlignError("it stops before it is solved or reaches the round limit")
-        except IdiomAlignError as error:
-            raise IdiomAlignError(f"{where}, episode {number}: {error}") from error
     if transcript.k != tuple(episode.k for episode in transcript.episodes):
         raise IdiomAlignError(f"{where}: k does not match the rounds played")
 

@@ -8,7 +8,7 @@ import msgspec
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.languages import typed_language_code
-from lm_eval_idiomalign.core.text import digest
+from lm_eval_idiomalign.core.text import digest, within
 from lm_eval_idiomalign.files.columns import Record
 from lm_eval_idiomalign.files.tables import read_table
 from lm_eval_idiomalign.lotbench import headlines
@@ -102,7 +102,7 @@ def _joke(record: Record, known: Mapping[str, Joke]) -> Joke:
             )
         return known[record["item"]]
     caption, response, answer, explanation = map(record.need, _CONTEXT)
-    try:
+    with within(record.place):
         blanked, answer = with_blank(response, answer)
         joke = Joke(
             # Rows on one item share an id, so that standard errors treat them as one cluster.
@@ -116,6 +116,4 @@ def _joke(record: Record, known: Mapping[str, Joke]) -> Joke:
         )
         if fault := next(joke_faults(joke), None):
             raise IdiomAlignError(fault)
-    except IdiomAlignError as error:
-        raise IdiomAlignError(f"{record.place}: {error}.") from None
     return joke

@@ -62,16 +62,14 @@ def chat_load(conversations: Sequence[Turns], answers: Iterable[str], system: st
 
 def count(part: Part, system: str | None, asked: set[Any]) -> dict[str, LoadRange]:
     """The load on the `model` and any `judge`. Requests in `asked` are free, and new ones are added to it."""
-    if dialogue := {"game": _game, "judging": _judging}.get(part.task.prompt.kind):
-        return dialogue(part, system)
-    load = sum((_subtask(part, subtask, system, asked) for subtask in part.rows), Load())
+    if part.task.prompt.kind == "game":
+        return _game(part, system)
+    if part.task.prompt.kind == "judging":
+        load = _conditions(part.rows[part.task.name], system)
+    else:
+        load = sum((_subtask(part, subtask, system, asked) for subtask in part.rows), Load())
     judging = {"judge": _idiom_judge(part)} if part.task.scorer.judged else {}
     return {"model": LoadRange(load, load), **judging}
-
-
-def _judging(part: Part, system: str | None) -> dict[str, LoadRange]:
-    load = _conditions(part.rows[part.task.name], system)
-    return {"model": LoadRange(load, load)}
 
 
 def _conditions(triples: Sequence[Triple], system: str | None = None) -> Load:
@@ -84,9 +82,7 @@ def _idiom_judge(part: Part) -> LoadRange:
     some = rows[:: max(1, len(rows) // 500)]
     sample = _verdicts([Case(row, [row.target_idiom], row.target_idiom).prompt for row in some])
     calls = len(rows) * len(part.task.prompt.conditions) + 2 * OF_EACH_LABEL
-    return LoadRange(
-        Load(), Load(calls, calls * sample.input / sample.calls, calls * sample.output / sample.calls)
-    )
+    return LoadRange(Load(), Load(1, sample.input / sample.calls, sample.output / sample.calls) * calls)
 
 
 def _subtask(part: Part, subtask: str, system: str | None, asked: set[Any]) -> Load:

@@ -7,7 +7,6 @@ from pathlib import Path
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.files.pixels import plain_picture
 from lm_eval_idiomalign.lotbench.items import ItemSet, open_items
-from lm_eval_idiomalign.lotbench.rules import items_signature
 from lm_eval_idiomalign.results.run_result import RunResult
 
 _SIDE = 480
@@ -32,7 +31,7 @@ def _item_set(outcome: RunResult) -> ItemSet | None:
             items = open_items(spec)
         except IdiomAlignError:
             continue
-        if items_signature(items)["data"] == outcome.signature.get("data"):
+        if items.digest == outcome.signature.get("data"):
             return items
     return None
 

@@ -2,7 +2,7 @@ import pytest
 
 from lm_eval_idiomalign.core.replies import CUT_MARK
 from lm_eval_idiomalign.judge.decider import Decider
-from lm_eval_idiomalign.lotbench.chains import build_chains
+from lm_eval_idiomalign.lotbench.chains import ask_for_chains, read_chain
 from lm_eval_idiomalign.lotbench.daeso import judge_triples, score_triple
 from lm_eval_idiomalign.lotbench.judge import YES_OR_NO, condition_prompts, oracle_prompt, read_yes_no
 from lm_eval_idiomalign.lotbench.triples import Triple
@@ -101,7 +101,7 @@ def test_unusable_chains_are_empty():
     replies = iter(
         ["Chain: it croaks ->  he wakes up\n\nIdea: noise", "ok", "it croaks -> he wakes and" + CUT_MARK]
     )
-    chains = build_chains([item()] * 3, Recorded(lambda _: next(replies)))
+    chains = list(map(read_chain, ask_for_chains([item()] * 3, Recorded(lambda _: next(replies)), list)))
     assert chains == ["it croaks -> he wakes up\nIdea: noise", "", ""]
 
 

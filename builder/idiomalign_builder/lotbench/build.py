@@ -80,7 +80,7 @@ def build_items(source: str, out: Path, options: ItemOptions, open_writer: OpenW
     """Every row of the source ends as an item or in the set's list of dropped rows."""
     terms, path, drops = _SOURCES[options.kind], Path(source).expanduser(), Drops()
     with output_folder(out, "LoTbench item set") as staging:
-        drafts = _read(source, options)
+        drafts = _read(source, path, options)
         folder = _picture_folder(path, options)
         picked = pick(
             drafts,
@@ -107,8 +107,8 @@ def build_items(source: str, out: Path, options: ItemOptions, open_writer: OpenW
     return Built(len(drafts), items, drops)
 
 
-def _read(source: str, options: ItemOptions) -> list[Draft]:
-    path, lang = Path(source).expanduser(), options.lang and typed_language_code(options.lang)
+def _read(source: str, path: Path, options: ItemOptions) -> list[Draft]:
+    lang = options.lang and typed_language_code(options.lang)
     if options.kind == "table":
         return sources.read_own(path, lang, options.columns)
     if options.kind == "oogiri-go":

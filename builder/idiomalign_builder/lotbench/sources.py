@@ -9,6 +9,7 @@ from pathlib import Path
 from idiomalign_builder.lotbench.drafts import FIELDS, Draft
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.languages import typed_language_code
+from lm_eval_idiomalign.core.text import within
 from lm_eval_idiomalign.data.humicroedit import read_headline
 from lm_eval_idiomalign.files.columns import Record
 from lm_eval_idiomalign.files.tables import read_table
@@ -37,7 +38,7 @@ _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:,\d{3})+")
 
 
 def read_own(path: Path, lang: str | None, columns: Mapping[str, str]) -> list[Draft]:
-    return [_draft(record, path, lang, _rating(record)) for record in _records(path, columns)]
+    return [_draft(record, path, lang) for record in _records(path, columns)]
 
 
 def read_oogiri(path: Path, lang: str | None, columns: Mapping[str, str]) -> list[Draft]:
@@ -50,7 +51,7 @@ def read_oogiri(path: Path, lang: str | None, columns: Mapping[str, str]) -> lis
             {name: "" for name in ("caption", "picture", "rating") if record[name] == "None"}
         )
         record.values["rating"] = record["rating"].replace(",", "")
-        drafts.append(_draft(record, path, lang, _rating(record)))
+        drafts.append(_draft(record, path, lang))
     return drafts
 
 
@@ -88,17 +89,15 @@ def _records(path: Path, columns: Mapping[str, str], asked: Mapping[str, str] | 
     return [Record(r.place, r.line, empty | {name: r[h] for name, h in headings.items()}) for r in records]
 
 
-def _draft(record: Record, path: Path, lang: str | None, rating: float | None) -> Draft:
-    try:
+def _draft(record: Record, path: Path, lang: str | None) -> Draft:
+    with within(record.place):
         code = typed_language_code(record["lang"] or lang or "en")
-    except IdiomAlignError as error:
-        raise IdiomAlignError(f"{record.place}: {error}") from None
     return Draft(
         _place(record, path),
         record["response"],
         id=record["id"],
         lang=code,
-        rating=rating,
+        rating=_rating(record),
         picture=record["picture"].replace("\\", "/"),
         caption=record["caption"],
         answer=record["answer"],

@@ -12,7 +12,7 @@ from idiomalign_builder.writer import Writer
 from lm_eval_idiomalign.core.languages import language_name
 from lm_eval_idiomalign.core.replies import Question, spoken
 from lm_eval_idiomalign.core.text import comparison_form
-from lm_eval_idiomalign.lotbench.chains import build_chains, chain_prompt
+from lm_eval_idiomalign.lotbench.chains import ask_for_chains, read_chain
 from lm_eval_idiomalign.lotbench.items import MAX_ANSWER, MAX_TEXT, WEAKER
 from lm_eval_idiomalign.lotbench.leaks import gives_away
 
@@ -78,11 +78,11 @@ def write_missing(
             drops.add(draft, Unusable(f"the writer gave no usable {step.field}", why))
         drafts = [draft for draft in drafts if getattr(draft, step.field)]
     bare = [draft for draft in drafts if not draft.chain]
-    for draft, chain in zip(bare, build_chains([draft.joke() for draft in bare], writer.ask), strict=True):
-        draft.chain, draft.writers["chain"] = chain, "model"
-        if not chain:
+    replies = ask_for_chains([draft.joke() for draft in bare], writer.ask, writer.forget)
+    for draft, reply in zip(bare, replies, strict=True):
+        draft.chain, draft.writers["chain"] = read_chain(reply), "model"
+        if not draft.chain:
             drops.add(draft, Unusable("the writer gave no usable chain"))
-    writer.forget([Question(chain_prompt(draft.joke())) for draft in bare if not draft.chain])
     drafts = [draft for draft in drafts if draft.chain]
     lacking = [draft for draft in drafts if not complete_weaker(draft)]
     _write(_Step("weaker", _WEAKER_LIST, _accept_weaker), lacking, writer, picture)

@@ -10,6 +10,7 @@ import msgspec
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.signature import Signature
+from lm_eval_idiomalign.core.text import within
 from lm_eval_idiomalign.files.versions import decode_versioned
 from lm_eval_idiomalign.judge.check import FIELD, JudgeCheck
 from lm_eval_idiomalign.lotbench.game import Match
@@ -76,13 +77,10 @@ class PlayFolder:
             self._write_transcripts(games)
         self.games = games
 
-    def transcripts(self) -> list[Transcript]:
-        return self._transcripts(self.games)
-
-    def _transcripts(self, games: Mapping[str, Game]) -> list[Transcript]:
+    def transcripts(self, games: Mapping[str, Game] | None = None) -> list[Transcript]:
         return [
-            msgspec.structs.replace(self.match.transcript(self.player, [game]), signature=self._signed(item))
-            for item, game in games.items()
+            Transcript.of(self.player, self._signed(item), game.rules, game.item, (game.episode,))
+            for item, game in (games or self.games).items()
             if game.step == "over"
         ]
 
@@ -90,7 +88,7 @@ class PlayFolder:
         return self._begun_under.get(item, self.signature)
 
     def _write_transcripts(self, games: Mapping[str, Game]) -> None:
-        if transcripts := self._transcripts(games):
+        if transcripts := self.transcripts(games):
             self._write(TRANSCRIPTS, "".join(encode(done) + "\n" for done in transcripts).encode())
 
     def _write(self, name: str, data: bytes) -> None:
@@ -115,14 +113,12 @@ class PlayFolder:
                     "Use the same settings to resume it, or choose another --out."
                 )
         items = {item.id: item for item in self.match.items.items}
-        try:
+        with within(file):
             for item, rounds in saved.rounds.items():
                 if item not in items:
                     raise IdiomAlignError(f"the item set has no item {item[:80]!r}")
                 episode = Episode(rounds, item in saved.gave_up)
                 self.games[item] = restored(self.match.start(items[item]), episode, self._signed(item))
-        except IdiomAlignError as error:
-            raise IdiomAlignError(f"{file}: {error}") from error
 
 
 def _settings(player: str, signature: Signature) -> Signature:

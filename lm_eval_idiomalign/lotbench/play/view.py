@@ -9,7 +9,7 @@ import jinja2
 from lm_eval_idiomalign.judge.check import JudgeCheck, check_fault
 from lm_eval_idiomalign.lotbench.play.sitting import Sitting
 from lm_eval_idiomalign.lotbench.prompts import HINTS, RESULTS
-from lm_eval_idiomalign.lotbench.rules import protocol_caveat
+from lm_eval_idiomalign.lotbench.rules import protocol_caveats
 from lm_eval_idiomalign.lotbench.scoring import creativity, summarise
 from lm_eval_idiomalign.readers.guess import BLANK, MAX_WORDS
 from lm_eval_idiomalign.readers.question import MAX_QUESTION
@@ -66,7 +66,7 @@ def _end(sitting: Sitting) -> dict[str, Any]:
                 "transcripts": own,
                 "scores": summarise(own),
                 "check": JudgeCheck.signed_in(own[0].signature),
-                "caveats": filter(None, (say(own[0].signature) for say in (protocol_caveat, check_fault))),
+                "caveats": filter(None, [*protocol_caveats(own[0].signature), check_fault(own[0].signature)]),
             }
             for own in groups
         ],
