@@ -6,8 +6,9 @@ from pathlib import Path
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.report.charts import Chart
+from lm_eval_idiomalign.report.findings import headline
 from lm_eval_idiomalign.report.naming import model_names
-from lm_eval_idiomalign.report.tables import Cell, Number, Table, count, figure
+from lm_eval_idiomalign.report.tables import Table, count
 from lm_eval_idiomalign.results.run_result import RunResult
 from lm_eval_idiomalign.results.runs import Run
 
@@ -43,22 +44,15 @@ def give_steps(runs: Sequence[Run], given: Sequence[str]) -> None:
 
 
 def named_step(run: Run) -> tuple[str, int] | None:
-    """The run's name with its step blanked out, and the step. The last step in the name counts."""
-    name = _whole_name(run)
+    return _step_in("/".join(filter(None, [run.full_name.rstrip("/\\"), run.weights, run.revision])))
+
+
+def _step_in(name: str) -> tuple[str, int] | None:
+    """The name with a star for its step, and the step. The last step in the name counts."""
     if not (found := list(_STEP.finditer(name))):
         return None
     last = found[-1]
-    return _blanked(name), int(last[1]) * (1000 if last[2] else 1)
-
-
-def _whole_name(run: Run) -> str:
-    return "/".join(filter(None, [run.full_name.rstrip("/\\"), run.weights, run.revision]))
-
-
-def _blanked(name: str) -> str:
-    """`name` with a star for its last step."""
-    *_, last = _STEP.finditer(name)
-    return name[: last.start(1)] + "*" + name[last.end() :]
+    return f"{name[: last.start(1)]}*{name[last.end() :]}", int(last[1]) * (1000 if last[2] else 1)
 
 
 def _family(run: Run, families: set[str]) -> str:
@@ -84,7 +78,7 @@ def families(outcomes: Sequence[RunResult]) -> dict[str, list[tuple[int, RunResu
     lines: dict[str, list[tuple[int, RunResult]]] = {}
     for line in members.values():
         if len({step for step, _ in line}) > 1:
-            name = next((_blanked(o.model) for _, o in line if _STEP.search(o.model)), _GIVEN)
+            name = next((found[0] for _, o in line if (found := _step_in(o.model))), _GIVEN)
             name = f"{name} ({len(lines) + 1})" if name in lines else name
             lines[name] = sorted(line, key=lambda point: point[0])
     return lines
@@ -94,18 +88,13 @@ def blocks(
     outcomes: Sequence[RunResult], levels: Mapping[str, float]
 ) -> tuple[list[Chart | Table], list[str]]:
     """The chart and its table, and a sentence on each family."""
-    task = outcomes[0].task
-    name = task.headline
+    name = outcomes[0].task.headline
     chart = Chart(f"{name} by training step", "Step", name, {}, dict(levels))
     table = Table("Checkpoints", ["Run", "Step", name, "Items"], [], half=True)
     findings = []
     for family, line in families(outcomes).items():
-        points = chart.lines[family] = []
-        for step, outcome in line:
-            score: Cell = figure(outcome.over(name), task.metrics[name])
-            table.rows.append([outcome.label, count(step), score, count(outcome.size)])
-            if isinstance(score, Number):
-                points.append((step, score))
+        points = chart.lines[family] = [(step, headline(outcome)) for step, outcome in line]
+        table.rows += [[o.label, count(step), headline(o), count(o.size)] for step, o in line]
         (first, start), (last, end) = points[0], points[-1]
         findings.append(
             f"Over {len(points)} checkpoints ({family}), {name} on {outcomes[0].title} goes from "

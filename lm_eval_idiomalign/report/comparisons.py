@@ -6,10 +6,10 @@ from itertools import combinations
 
 from lm_eval_idiomalign.core.languages import language_name
 from lm_eval_idiomalign.core.stats import ALPHA, Interval
-from lm_eval_idiomalign.report import views
 from lm_eval_idiomalign.report.tables import Cell, Table, count, figure, p_value
+from lm_eval_idiomalign.results.result import TaskResult
 from lm_eval_idiomalign.results.run_result import RunResult
-from lm_eval_idiomalign.results.scored import Subtasks, differences, holm, interval, only, size
+from lm_eval_idiomalign.results.scored import Subtasks, between, holm, interval, only
 
 HOLM = (
     "p is how often chance alone would give so large a difference. "
@@ -23,7 +23,7 @@ class RunComparison:
     first: RunResult
     second: RunResult
     metric: str
-    items: int
+    paired: TaskResult
     gap: Interval
     adjusted: float | None = None
     """The p-value after Holm's correction."""
@@ -36,7 +36,14 @@ class RunComparison:
         """The values under `COLUMNS`."""
         finding = f"{'A' if self.gap.mean > 0 else 'B'} is higher" if self.clear else "No clear difference"
         gap = figure(self.gap, self.first.task.metrics[self.metric], difference=True)
-        return [self.metric, count(self.items), gap, p_value(self.gap.p), p_value(self.adjusted), finding]
+        return [
+            self.metric,
+            count(self.paired.size),
+            gap,
+            p_value(self.gap.p),
+            p_value(self.adjusted),
+            finding,
+        ]
 
 
 COLUMNS = ["Metric", "Shared items", "A − B", "p", "p, Holm", "Finding"]
@@ -47,9 +54,9 @@ def compare(outcomes: Sequence[RunResult]) -> list[RunComparison]:
     found = []
     for first, second in combinations(outcomes, 2):
         for metric in first.task.scorer.compared:
-            paired = differences(first.scored, second.scored, metric)
-            if gap := interval(paired, metric, by_items=first.task.data.slicing.by_items):
-                found.append(RunComparison(first, second, metric, size(paired), gap))
+            paired = first.minus(second, metric)
+            if gap := paired.over(metric):
+                found.append(RunComparison(first, second, metric, paired, gap))
     for comparison, adjusted in zip(found, holm([each.gap.p for each in found]), strict=True):
         comparison.adjusted = adjusted
     return found
@@ -86,14 +93,10 @@ def tables(comparisons: Sequence[RunComparison], leader: RunResult) -> list[Tabl
 
 def _by_direction(pair: RunComparison) -> Table | None:
     metric, first, second = pair.metric, pair.first, pair.second
-    paired = differences(first.scored, second.scored, metric)
-    directions = {
-        direction for subtask in paired.values() for direction in subtask.directions if all(direction)
-    }
-    if len(directions) < 2:
+    if len(directions := set(filter(all, pair.paired.directions))) < 2:
         return None
     parts: dict[tuple[str, str], Subtasks] = {
-        (language_name(source), language_name(target)): only(paired, views.exactly((source, target)))
+        (language_name(source), language_name(target)): only(pair.paired.scored, between(source, target))
         for source, target in directions
     }
     gaps = {names: interval(parts[names], metric, by_items=True) for names in sorted(parts)}

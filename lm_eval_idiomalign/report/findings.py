@@ -1,54 +1,40 @@
 """What a report found, as plain sentences for the page and as a short table for the terminal."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from lm_eval_idiomalign.core.stats import Interval
+from lm_eval_idiomalign.report import views
 from lm_eval_idiomalign.report.blocks import Section
 from lm_eval_idiomalign.report.comparisons import RunComparison
 from lm_eval_idiomalign.report.protocols.index import PRESENTATIONS
-from lm_eval_idiomalign.report.tables import Number, figure, p_text
+from lm_eval_idiomalign.report.tables import Number, p_text
+from lm_eval_idiomalign.results.result import TaskResult
 from lm_eval_idiomalign.results.run_result import RunResult
-from lm_eval_idiomalign.results.scored import Subtasks, differences, interval
 
 MAX_LINES = 24
 _MOST_NAMED = 3
 
 
-class BaselineScore(NamedTuple):
-    name: str
-    subtasks: Subtasks
-    score: Interval
-
-
-def strongest_baselines(outcomes: Sequence[RunResult]) -> dict[RunResult, BaselineScore]:
+def strongest_baselines(outcomes: Sequence[RunResult]) -> dict[RunResult, TaskResult]:
     """For each run that has one, the highest baseline on its own items. Its blind control counts as one."""
-    task = outcomes[0].task
-
-    def scored(name: str, subtasks: Subtasks) -> list[BaselineScore]:
-        found = interval(subtasks, task.headline, by_items=task.data.slicing.by_items)
-        return [BaselineScore(name, subtasks, found)] if found else []
-
-    by_items: dict[frozenset[str], list[BaselineScore]] = {}
-    strongest = {}
+    task, strongest = outcomes[0].task, {}
+    by_items: dict[frozenset[str], RunResult] = {}
     for outcome in outcomes:
-        if outcome.ids not in by_items:
-            players = outcome.baselines(PRESENTATIONS[task.protocol].baselines)
-            by_items[outcome.ids] = [each for player in players.items() for each in scored(*player)]
-        control = scored("Source withheld", outcome.control.scored) if outcome.control else []
-        if baselines := by_items[outcome.ids] + control:
-            strongest[outcome] = max(baselines, key=lambda baseline: baseline.score.mean)
+        found = by_items.setdefault(outcome.ids, outcome).baselines(PRESENTATIONS[task.protocol].baselines)
+        if outcome.control:
+            found = [*found, TaskResult(task, {}, scored=outcome.control.scored, label="Source withheld")]
+        if found := [each for each in found if each.over(task.headline)]:
+            strongest[outcome] = max(found, key=lambda baseline: headline(baseline).value)
     return strongest
 
 
-def headline(outcome: RunResult) -> Number:
-    return _shown(outcome, outcome.over(outcome.task.headline))
-
-
-def _shown(outcome: RunResult, found: Interval | None) -> Number:
-    number = figure(found, outcome.task.metrics[outcome.task.headline])
+def headline(result: TaskResult) -> Number:
+    number = views.cell(result, result.task.headline)
     assert isinstance(number, Number), "a run without its first metric is refused when it is read"
     return number
+
+
+def _level(baseline: TaskResult) -> str:
+    return f"{headline(baseline).point} ({baseline.label})"
 
 
 def _directions(outcome: RunResult) -> str:
@@ -57,7 +43,7 @@ def _directions(outcome: RunResult) -> str:
 
 
 def sentences(
-    leader: RunResult, runs: int, baseline: BaselineScore | None, compared: Sequence[RunComparison]
+    leader: RunResult, runs: int, baseline: TaskResult | None, compared: Sequence[RunComparison]
 ) -> str:
     """The leader's score, and how it compares with the strongest baseline and with the other runs."""
     task, score = leader.task, headline(leader)
@@ -70,13 +56,11 @@ def sentences(
     )
     told = [f"On {leader.title}, {scores}{f', the highest of {runs} runs' if runs > 1 else ''}."]
     if baseline:
-        paired = differences(leader.scored, baseline.subtasks, metric)
-        gap = interval(paired, metric, by_items=task.data.slicing.by_items)
+        gap = leader.minus(baseline, metric).over(metric)
         relation = (
             ("above" if gap.mean > 0 else "below") if gap and gap.significant else "too close to tell from"
         )
-        level = _shown(leader, baseline.score).point
-        told.append(f"That is {relation} the strongest baseline, {level} ({baseline.name}).")
+        told.append(f"That is {relation} the strongest baseline, {_level(baseline)}.")
     rivals = [each for each in compared if each.metric == metric and leader in (each.first, each.second)]
     close = [each for each in rivals if not each.clear or (each.gap.mean > 0) != (each.first is leader)]
     if close:
@@ -92,8 +76,8 @@ def sentences(
     return " ".join(told)
 
 
-def summary_row(outcome: RunResult, baseline: BaselineScore | None) -> list[str]:
-    level = f"{_shown(outcome, baseline.score).point} ({baseline.name})" if baseline else ""
+def summary_row(outcome: RunResult, baseline: TaskResult | None) -> list[str]:
+    level = _level(baseline) if baseline else ""
     items = f"{outcome.size:,}" + (f" of {outcome.full_size:,}" if outcome.size < outcome.full_size else "")
     items += _directions(outcome)
     return [outcome.title, outcome.label, items, f"{outcome.task.headline} {headline(outcome)}", level]

@@ -16,7 +16,7 @@ from lm_eval_idiomalign.files.folders import output_folder
 from lm_eval_idiomalign.report import blocks as pages
 from lm_eval_idiomalign.report import paper, views
 from lm_eval_idiomalign.report.blocks import Section
-from lm_eval_idiomalign.report.naming import MAX_NAME
+from lm_eval_idiomalign.report.naming import MAX_NAME, numbered
 from lm_eval_idiomalign.report.protocols.index import PRESENTATIONS
 from lm_eval_idiomalign.report.tables import Cell, Table, count, figure, p_text
 from lm_eval_idiomalign.results.privacy import Setting
@@ -24,9 +24,8 @@ from lm_eval_idiomalign.results.result import TaskResult
 from lm_eval_idiomalign.results.scored import (
     Keep,
     Standing,
-    Subtasks,
+    between,
     everything,
-    interval,
     only,
     standings,
 )
@@ -39,12 +38,8 @@ ALL = "All languages"
 Contender = tuple[Verified, TaskResult]
 
 
-@dataclass
-class Board:
-    title: str
-    intro: str
-    facts: list[tuple[str, str]]
-    warnings: list[str]
+@dataclass(kw_only=True)
+class Board(Section):
     views: dict[str, Table]
 
 
@@ -84,23 +79,20 @@ def build_boards(listed: Sequence[Verified]) -> list[Board]:
                 (verified, found)
             )
     boards = [_board(groups[key]) for key in sorted(groups)]
-    titles = [board.title for board in boards]
-    for place, board in enumerate(boards):
-        if titles.count(board.title) > 1:
-            board.title += f" ({titles[: place + 1].count(board.title)})"
+    for board, title in zip(boards, numbered([board.title for board in boards]), strict=True):
+        board.title = title
     return boards
 
 
 def _board(group: Sequence[Contender]) -> Board:
     first = group[0][1]
     task, signature = first.task, first.measure
-    directions = {direction for subtask in first.scored.values() for direction in subtask.directions}
     keeps: dict[str, Keep] = {ALL: everything}
-    for source, target in directions:
+    for source, target in first.directions:
         if source:
-            keeps[f"From {language_name(source)}"] = views.out_of(source)
+            keeps[f"From {language_name(source)}"] = between(source)
             keeps[f"Into {language_name(target)}"] = views.into(target)
-    baselines = {} if first.outdated else PRESENTATIONS[task.protocol].baselines(task, first.rows)
+    baselines = [] if first.outdated else first.baselines(PRESENTATIONS[task.protocol].baselines)
     signed = list(zip(_short_names(group), (found.signature for _, found in group), strict=True))
     title = [task.name]
     if "languages" in signature:
@@ -109,13 +101,11 @@ def _board(group: Sequence[Contender]) -> Board:
         title.append(f"{first.examples}-shot")
     return Board(
         ", ".join(title),
+        [],
         task.about if first.outdated else f"{task.about} Ranked by {task.headline}.",
-        views.facts(task, signature),
         views.caveats(task, signed) + unchecked(first),
-        {
-            name: _ranking(name, keeps[name], group, baselines)
-            for name in [ALL, *sorted(keeps.keys() - {ALL})]
-        },
+        views.facts(task, signature),
+        views={name: _ranking(name, keeps[name], group, baselines) for name in sorted(keeps)},
     )
 
 
@@ -128,7 +118,7 @@ def _short_names(group: Sequence[Contender]) -> list[str]:
     ]
 
 
-def _ranking(title: str, keep: Keep, group: Sequence[Contender], baselines: Mapping[str, Subtasks]) -> Table:
+def _ranking(title: str, keep: Keep, group: Sequence[Contender], baselines: Sequence[TaskResult]) -> Table:
     task = group[0][1].task
 
     def cells(over: Callable[[str], Interval | None]) -> list[Cell]:
@@ -137,20 +127,16 @@ def _ranking(title: str, keep: Keep, group: Sequence[Contender], baselines: Mapp
             for name in task.scorer.shown
         ]
 
-    def scores(subtasks: Subtasks) -> list[Cell]:
-        return cells(partial(interval, subtasks, by_items=task.data.slicing.by_items))
-
     runs = [only(found.scored, keep) for _, found in group]
     places = standings(runs, task.headline, by_items=task.data.slicing.by_items)
     names = _short_names(group)
     told = [key for key in views.RUN_FACTS if any(key in found.how_run for _, found in group)]
     columns = ["Rank", "Model", *task.scorer.shown]
-    judged = "judge" in group[0][1].signature
-    columns += list(views.JUDGE_METRICS) if judged else []
+    columns += list(views.JUDGE_METRICS) if "judge" in group[0][1].signature else []
     columns += ["Thinking", "Chat template", "Decoding", *map(views.RUN_FACTS.__getitem__, told)]
     columns += ["Revision", "Submission", "Tied with"]
     rows: list[tuple[bool, list[Cell]]] = []
-    for (verified, found), subtasks, place in zip(group, runs, places, strict=True):
+    for (verified, found), place in zip(group, places, strict=True):
         model, entry = verified.submission.model, verified.submission.tasks[task.name]
         how = [
             thinking_mode(found.thought, entry.settings),
@@ -161,18 +147,12 @@ def _ranking(title: str, keep: Keep, group: Sequence[Contender], baselines: Mapp
             verified.folder.resolve().name,
         ]
         name = one_line(f"{model.name} (rescored)" if found.rescored else model.name)
-        rank: Cell = ""
-        if found.outdated:
-            figures = cells(partial(verified.figure, found))
-        else:
-            rank, figures = count(place.rank), scores(subtasks)
-        figures += views.judge_cells(entry.signature) if judged else []
+        rank = "" if found.outdated else count(place.rank)
+        figures = cells(partial(verified.figure, found, keep=keep)) + views.judge_cells(entry.signature)
         ties = sorted(place.ties.items(), key=lambda tie: -(tie[1] or 1))
         tied = ",\n".join(f"{names[other]} ({p_text(p)})" for other, p in ties)
         rows.append((False, [rank, name, *figures, *map(one_line, how), tied]))
-    for name, player in baselines.items():
-        row: list[Cell] = ["", name, *scores(only(player, keep))]
-        rows.append((True, row + [""] * (len(columns) - len(row))))
+    rows += [(True, ["", each.label, *cells(partial(each.over, keep=keep))]) for each in baselines]
     rows.sort(key=lambda row: (-getattr(row[1][2], "value", 0), str(row[1][1])))
     muted = {place for place, (is_baseline, _) in enumerate(rows) if is_baseline}
     table = Table(title, columns, [row for _, row in rows], _split_ties(names, places), muted, aside=True)

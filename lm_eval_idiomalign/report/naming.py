@@ -1,7 +1,6 @@
 """Telling runs apart: a name for each, and which blind control belongs to which."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 
 from lm_eval_idiomalign.core.text import shortened
@@ -12,15 +11,19 @@ from lm_eval_idiomalign.results.runs import Run
 MAX_NAME = 60
 
 
+def numbered(names: Sequence[str], form: str = "{} ({})") -> list[str]:
+    """A name that occurs several times gets a number each time."""
+    return [
+        form.format(name, names[: place + 1].count(name)) if names.count(name) > 1 else name
+        for place, name in enumerate(names)
+    ]
+
+
 def model_names(runs: Sequence[Run]) -> dict[tuple[object, ...], str]:
     """A different name for each model, by its identity."""
     models = {run.identity: run for run in runs}
-    names = {identity: shortened(_name(run, runs), MAX_NAME) for identity, run in models.items()}
-    totals, seen = Counter(names.values()), Counter[str]()
-    for identity, name in names.items():
-        seen[name] += 1
-        names[identity] = f"{name} #{seen[name]}" if totals[name] > 1 else name
-    return names
+    names = [shortened(_name(run, runs), MAX_NAME) for run in models.values()]
+    return dict(zip(models, numbered(names, "{} #{}"), strict=True))
 
 
 def _name(run: Run, everyone: Sequence[Run]) -> str:
@@ -46,12 +49,10 @@ def _folders(run: Run) -> list[str]:
 def label(outcomes: Sequence[RunResult]) -> None:
     """Name each outcome after its model, with a number if the model ran the task several times."""
     names = model_names([outcome.run for outcome in outcomes])
-    keys = [(outcome.title, names[outcome.run.identity]) for outcome in outcomes]
-    totals, seen = Counter(keys), Counter[tuple[str, str]]()
-    for outcome, key in zip(outcomes, keys, strict=True):
-        seen[key] += 1
-        outcome.model = key[1]
-        outcome.label = f"{key[1]} ({seen[key]})" if totals[key] > 1 else key[1]
+    for title in {outcome.title for outcome in outcomes}:
+        own = [outcome for outcome in outcomes if outcome.title == title]
+        for outcome, name in zip(own, numbered([names[each.run.identity] for each in own]), strict=True):
+            outcome.model, outcome.label = names[outcome.run.identity], name
 
 
 def find_control(outcome: RunResult, everyone: Sequence[RunResult]) -> RunResult | None:

@@ -18,7 +18,7 @@ from lm_eval_idiomalign.report.protocols.index import PRESENTATIONS
 from lm_eval_idiomalign.report.tables import FORMATS, Cell, Table, count, export, slug
 from lm_eval_idiomalign.results import privacy
 from lm_eval_idiomalign.results.run_result import RunResult, results_of
-from lm_eval_idiomalign.results.runs import find_results, read_run
+from lm_eval_idiomalign.results.runs import find_results, read_run, runs_in
 from lm_eval_idiomalign.results.scored import progress
 from lm_eval_idiomalign.tasks.registry import page_order
 from lm_eval_idiomalign.tasks.sources import Sources
@@ -36,8 +36,8 @@ def build_report(
     for path in paths:
         own = dict(_attention(path))
         analyses |= own
-        if not own and not find_results([path]):
-            raise IdiomAlignError(f"{path} holds no results of lm_eval. Give the run's --output_path.")
+        if not own:
+            runs_in(path)
     for path in find_results(path for path in paths if path.name != SUMMARY):
         found = results_of(read_run(path))
         outcomes += found
@@ -108,7 +108,7 @@ def _section(group: Sequence[RunResult], everyone: Sequence[RunResult]) -> Secti
     leader, baselines = ranked[0], findings.strongest_baselines(group)
     compared = comparisons.compare(group)
     baseline = baselines.get(leader)
-    levels = {baseline.name: baseline.score.mean * task.metrics[task.headline].scale} if baseline else {}
+    levels = {baseline.label: findings.headline(baseline).value} if baseline else {}
     curves, found = checkpoints.blocks(group, levels)
     if not all(_is_side_run(outcome, everyone) for outcome in group):
         found.insert(0, findings.sentences(leader, len(group), baseline, compared))

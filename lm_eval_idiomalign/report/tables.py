@@ -47,6 +47,7 @@ class Table:
     title: str
     columns: Sequence[str]
     rows: list[list[Cell]]
+    """A short row is filled with empty cells."""
     note: str = ""
     muted: set[int] = field(default_factory=set)
     """The rows that are baselines, not runs."""
@@ -62,6 +63,9 @@ class Table:
     """Whether the page shows the last column under the second, folded if it has several lines."""
     terms: dict[str, str] = field(default_factory=dict)
     """What its metrics mean."""
+
+    def __post_init__(self) -> None:
+        self.rows = [[*row, *[""] * (len(self.columns) - len(row))] for row in self.rows]
 
     def explain(self, metrics: Mapping[str, Metric]) -> None:
         """Add to `terms` each metric that is named in the title, the header or the column "Metric"."""

@@ -2,23 +2,21 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
-from itertools import zip_longest
 from string import ascii_uppercase
 from typing import Any
 
 from lm_eval_idiomalign.core.languages import language_name
 from lm_eval_idiomalign.core.signature import Signature
-from lm_eval_idiomalign.core.stats import Interval
 from lm_eval_idiomalign.generation import scorer_parts
 from lm_eval_idiomalign.judge.check import FIELD, OFF, judge_figures
 from lm_eval_idiomalign.lotbench.transcripts import Rules
 from lm_eval_idiomalign.report.blocks import Block, Listing
 from lm_eval_idiomalign.report.naming import framing_gap
 from lm_eval_idiomalign.report.tables import Cell, Number, Table, count, figure, meaning
+from lm_eval_idiomalign.results.result import Players, TaskResult
 from lm_eval_idiomalign.results.run_result import CHOICES, RunResult
-from lm_eval_idiomalign.results.scored import Keep, Subtasks, interval, size
-from lm_eval_idiomalign.tasks.task import Metric, Metrics, Rows, Task
+from lm_eval_idiomalign.results.scored import Keep, between, everything
+from lm_eval_idiomalign.tasks.task import Metric, Metrics, Task
 
 _LEAST_SPAN = 40
 RUN_FACTS = {"replies_from": "Replies from", "shown": "Shown"}
@@ -33,61 +31,54 @@ Listed = tuple[list[str], list[list[str]]]
 
 
 def into(language: str) -> Keep:
-    return lambda _, target: target == language
-
-
-def out_of(language: str) -> Keep:
-    return lambda source, _: source == language
+    return between(target=language)
 
 
 def targets(outcome: RunResult) -> list[str]:
     return sorted({target for _, target in outcome.directions if target}, key=language_name)
 
 
-def score_table(
-    outcomes: Sequence[RunResult], baselines: Callable[[Task, Rows], Mapping[str, Subtasks]]
-) -> Table:
+def cell(result: TaskResult, metric: str, keep: Keep = everything, *, by_items: bool = False) -> Cell:
+    return figure(result.over(metric, keep, by_items=by_items), result.task.metrics[metric])
+
+
+def scores(result: TaskResult) -> list[Cell]:
+    return [cell(result, metric) for metric in result.task.scorer.shown]
+
+
+def players(outcomes: Sequence[RunResult], baselines: Players) -> list[tuple[str, TaskResult]]:
+    """The runs, their blind controls and the baselines on the largest run's items, each with its name."""
     widest = max(outcomes, key=lambda outcome: (bool(outcome.rows), outcome.size))
-    task = widest.task
+    return [
+        *((run.label, run) for run in outcomes),
+        *(
+            (", ".join([run.label, "source withheld", *framing_gap(run, run.control)]), run.control)
+            for run in outcomes
+            if run.control
+        ),
+        *((each.label, each) for each in widest.baselines(baselines)),
+    ]
 
-    def row(name: str, items: int, over: Callable[[str], Interval | None]) -> list[Cell]:
-        return [
-            name,
-            count(items),
-            *(figure(over(metric), task.metrics[metric]) for metric in task.scorer.shown),
-        ]
 
-    table = Table(
-        "Scores", ["Run", "Items", *task.scorer.shown], [row(o.label, o.size, o.over) for o in outcomes]
-    )
-    for outcome in outcomes:
-        if outcome.control:
-            table.rows.append(row(control_name(outcome), outcome.control.size, outcome.control.over))
-    for name, subtasks in widest.baselines(baselines).items():
-        table.rows.append(
-            row(name, size(subtasks), partial(interval, subtasks, by_items=task.data.slicing.by_items))
-        )
-    table.muted = set(range(len(outcomes), len(table.rows)))
-    if "judge" in widest.signature:
-        table.columns = [*table.columns, *JUDGE_METRICS]
-        for cells, outcome in zip_longest(table.rows, outcomes):
-            cells.extend(judge_cells(outcome.signature) if outcome else [""] * len(JUDGE_METRICS))
-        table.explain(JUDGE_METRICS)
+def score_table(outcomes: Sequence[RunResult], baselines: Players) -> Table:
+    judged = JUDGE_METRICS if "judge" in outcomes[0].signature else {}
+    rows: list[list[Cell]] = [
+        [name, count(each.size), *scores(each), *judge_cells(each.signature)]
+        for name, each in players(outcomes, baselines)
+    ]
+    columns = ["Run", "Items", *outcomes[0].task.scorer.shown, *judged]
+    table = Table("Scores", columns, rows, muted=set(range(len(outcomes), len(rows))))
+    table.explain(judged)
     return table
 
 
 def judge_cells(signature: Signature) -> list[Cell]:
-    """A run's values of `JUDGE_METRICS`."""
+    """A run's values of `JUDGE_METRICS`, if it had a judge."""
+    if "judge" not in signature:
+        return []
     found = judge_figures(signature)
     lacking = "off" if signature.get(FIELD) == OFF else "not checked"
-    return [
-        figure(Interval(*found[name]), metric) if found else lacking for name, metric in JUDGE_METRICS.items()
-    ]
-
-
-def control_name(outcome: RunResult) -> str:
-    gap = framing_gap(outcome, outcome.control) if outcome.control else []
-    return ", ".join([outcome.label, "source withheld", *gap])
+    return [figure(found[name], metric) if found else lacking for name, metric in JUDGE_METRICS.items()]
 
 
 _IDIOM_FACTS = ("data", "data_hash", *scorer_parts.FIELDS, "judge", "judge_id")
@@ -145,7 +136,7 @@ def metric_table(outcomes: Sequence[RunResult]) -> Table:
         [
             [
                 name,
-                *(figure(outcome.over(name, by_items=by_items), metric) for outcome, by_items in kinds),
+                *(cell(outcome, name, by_items=by_items) for outcome, by_items in kinds),
                 meaning(metric),
             ]
             for name, metric in task.metrics.items()
@@ -163,14 +154,14 @@ def heat_maps(outcomes: Sequence[RunResult], titles: Mapping[str, str]) -> dict[
         for outcome in outcomes
         for metric in titles
         for direction in filter(all, outcome.directions)
-        if (found := outcome.over(metric, exactly(direction)))
+        if (found := outcome.over(metric, between(*direction)))
     }
     low, high = min(cells.values(), default=0), max(cells.values(), default=0)
     # A narrower scale would paint noise as contrast.
     low = min(math.floor(low / 10) * 10, 100 - _LEAST_SPAN)
     high = max(math.ceil(high / 10) * 10, low + _LEAST_SPAN)
 
-    def cell(value: float | None) -> Cell:
+    def shaded(value: float | None) -> Cell:
         return "" if value is None else Number(value, shade=min(9, int((value - low) / (high - low) * 10)))
 
     def table(outcome: RunResult, metric: str) -> Table:
@@ -178,7 +169,10 @@ def heat_maps(outcomes: Sequence[RunResult], titles: Mapping[str, str]) -> dict[
             sorted(set(side), key=language_name) for side in zip(*outcome.directions, strict=True)
         )
         rows: list[list[Cell]] = [
-            [language_name(source), *(cell(cells.get((outcome, metric, (source, into)))) for into in columns)]
+            [
+                language_name(source),
+                *(shaded(cells.get((outcome, metric, (source, to)))) for to in columns),
+            ]
             for source in sources
         ]
         note = f"From the row's language into the column's. Shades run from {low} to {high}."
@@ -187,10 +181,6 @@ def heat_maps(outcomes: Sequence[RunResult], titles: Mapping[str, str]) -> dict[
         return Table(title, ["From", *columns], rows, note, heat=True, terms=terms)
 
     return {o: [table(o, metric) for metric in titles if all(map(all, o.directions))] for o in outcomes}
-
-
-def exactly(direction: tuple[str, str]) -> Keep:
-    return lambda *other: other == direction
 
 
 def _lettered(options: Sequence[str]) -> str:

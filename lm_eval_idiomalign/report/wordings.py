@@ -6,7 +6,7 @@ from lm_eval_idiomalign.core.signature import Signature, format_signature
 from lm_eval_idiomalign.core.text import one_line
 from lm_eval_idiomalign.report import comparisons, views
 from lm_eval_idiomalign.report.blocks import Section
-from lm_eval_idiomalign.report.tables import Cell, Number, Table, count, figure
+from lm_eval_idiomalign.report.tables import Cell, Number, Table, count
 from lm_eval_idiomalign.results.run_result import RunResult
 from lm_eval_idiomalign.results.scored import among, interval
 
@@ -44,14 +44,7 @@ def _wording(outcome: RunResult) -> str:
 
 def _section(runs: Sequence[RunResult]) -> Section:
     task, model = runs[0].task, runs[0].model
-    rows: list[list[Cell]] = [
-        [
-            _wording(run),
-            *(figure(run.over(name), task.metrics[name]) for name in task.scorer.shown),
-            count(run.size),
-        ]
-        for run in runs
-    ]
+    rows: list[list[Cell]] = [[_wording(run), *views.scores(run), count(run.size)] for run in runs]
     section = Section(
         f"Wordings: {model} on {task.name}",
         [Table("Scores by wording", ["Wording", *task.scorer.shown, "Items"], rows)],

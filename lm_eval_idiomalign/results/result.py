@@ -1,7 +1,7 @@
 """One task's scored items. A live run, `score`, `report` and `verify` all hold them in this type."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
@@ -12,14 +12,25 @@ from lm_eval_idiomalign.core.replies import thinking
 from lm_eval_idiomalign.core.signature import RUN_FIELDS, Signature
 from lm_eval_idiomalign.core.stats import Interval
 from lm_eval_idiomalign.judge.check import judge_figures
-from lm_eval_idiomalign.results.scored import Scored, interval, progress
-from lm_eval_idiomalign.tasks.task import Metrics, Scorer, Task
+from lm_eval_idiomalign.results.scored import (
+    Keep,
+    Scored,
+    Subtasks,
+    differences,
+    everything,
+    interval,
+    only,
+    progress,
+)
+from lm_eval_idiomalign.tasks.task import Metrics, Rows, Scorer, Task
 
 if TYPE_CHECKING:
     from lm_eval_idiomalign.tasks.sources import Sources
 
 FILTER = "none"
 """The harness files each score under a filter's name."""
+Players = Callable[[Task, Rows], Mapping[str, Subtasks]]
+"""A protocol's baselines by name, on the given rows."""
 _FEWSHOT = re.compile(r"0|([1-9][0-9]{0,2}),seed=\w+(?:,turns)?")
 
 
@@ -33,6 +44,9 @@ class TaskResult:
     scored: dict[str, Scored] = field(default_factory=dict)
     rescored: bool = False
     """Whether it was made under older scoring, and now has today's figures and signature."""
+    label: str = ""
+    """Its name on a page: a baseline's, or the model's, with a number if the model ran the task twice."""
+    _baselines: "list[TaskResult] | None" = None
 
     def add(self, subtask: str, rows: Sequence[Any], evidence: Sequence[Any]) -> None:
         """Score a subtask's evidence. That of older scoring waits for `update`."""
@@ -100,11 +114,32 @@ class TaskResult:
         for subtask, rows in self.rows.items():
             yield from zip(rows, self.evidence[subtask], self.scored[subtask].items(), strict=True)
 
+    @property
+    def size(self) -> int:
+        return sum(len(subtask.places) for subtask in self.scored.values())
+
+    @property
+    def directions(self) -> set[tuple[str, str]]:
+        return {direction for subtask in self.scored.values() for direction in subtask.directions}
+
+    def over(self, metric: str, keep: Keep = everything, *, by_items: bool = False) -> Interval | None:
+        """The metric over the directions that `keep` chooses."""
+        return interval(only(self.scored, keep), metric, by_items=by_items or self.task.data.slicing.by_items)
+
+    def minus(self, other: "TaskResult", metric: str) -> "TaskResult":
+        return TaskResult(self.task, {}, scored=differences(self.scored, other.scored, metric))
+
+    def baselines(self, players: Players) -> list["TaskResult"]:
+        """What its protocol's `players` score on its items, computed once. Empty without items."""
+        if self._baselines is None:
+            found = players(self.task, self.rows).items() if self.rows else ()
+            self._baselines = [TaskResult(self.task, {}, scored=dict(own), label=name) for name, own in found]
+        return self._baselines
+
     def figures(self, subtasks: Iterable[str]) -> dict[str, Interval]:
         """Every metric over these subtasks."""
-        part, by_items = {name: self.scored[name] for name in subtasks}, self.task.data.slicing.by_items
-        found = {metric: interval(part, metric, by_items=by_items) for metric in self.task.metrics}
-        return {metric: each for metric, each in found.items() if each}
+        part = TaskResult(self.task, {}, scored={name: self.scored[name] for name in subtasks})
+        return {metric: found for metric in self.task.metrics if (found := part.over(metric))}
 
     def columns(self, subtasks: Collection[str]) -> dict[str, Any]:
         """A subtask's or a group's row in the harness's results."""

@@ -1,8 +1,8 @@
 """One stored run's result on one task, from its samples or, failing those, from its results file."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -15,12 +15,11 @@ from lm_eval_idiomalign.core.stats import Interval
 from lm_eval_idiomalign.core.text import digest, one_line
 from lm_eval_idiomalign.results import privacy
 from lm_eval_idiomalign.results.result import TaskResult
-from lm_eval_idiomalign.results.runs import Run, Sample
-from lm_eval_idiomalign.results.scored import Keep, Scored, Subtasks, everything, interval, only
+from lm_eval_idiomalign.results.runs import Run, Sample, refusing
+from lm_eval_idiomalign.results.scored import Keep, Scored, everything, interval
 from lm_eval_idiomalign.tasks.registry import task_of
 from lm_eval_idiomalign.tasks.slicing import subtasks_under
 from lm_eval_idiomalign.tasks.sources import Sources
-from lm_eval_idiomalign.tasks.task import Rows, Task
 
 CHOICES = ("languages", "wording")
 """The settings with which a user changes what a task measures, as fields of the signature."""
@@ -34,13 +33,11 @@ class RunResult(TaskResult):
     run: Run
     subtasks: list[str] = field(default_factory=list)
     model: str = ""
-    label: str = ""
-    """In a report, the model's name, and that name with a number if the model ran the task twice."""
+    """In a report, the model's name."""
     control: "RunResult | None" = None
     """The same model on the same items with the source idiom withheld, if a report has that run too."""
     sources: Sources = field(default_factory=Sources)
     """The reader's data and embedders, from `load`."""
-    _baselines: Mapping[str, Subtasks] | None = None
 
     @property
     def title(self) -> str:
@@ -81,14 +78,7 @@ class RunResult(TaskResult):
 
     @property
     def directions(self) -> set[tuple[str, str]]:
-        found = {direction for subtask in self.scored.values() for direction in subtask.directions}
-        return found or set(map(self._languages, self.subtasks))
-
-    def baselines(self, players: Callable[[Task, Rows], Mapping[str, Subtasks]]) -> Mapping[str, Subtasks]:
-        """What its protocol's `players` score on its items, computed once. Empty without samples."""
-        if self._baselines is None:
-            self._baselines = players(self.task, self.rows) if self.rows else {}
-        return self._baselines
+        return super().directions or set(map(self._languages, self.subtasks))
 
     def redactor(self) -> Callable[[str], str]:
         # Kept apart, since they share keys such as `model`.
@@ -126,21 +116,14 @@ class RunResult(TaskResult):
                 )
         self.update(sources)
 
-    @contextmanager
-    def reading(self, subtask: str) -> Iterator[None]:
-        try:
-            yield
-        except IdiomAlignError:
-            raise
-        except (ValueError, LookupError, TypeError) as error:
-            path = self.run.sample_file(subtask)
-            raise IdiomAlignError(f"{path} does not hold samples of {self.task.name}: {error!r}") from None
+    def reading(self, subtask: str) -> AbstractContextManager[None]:
+        return refusing(f"{self.run.sample_file(subtask)} does not hold samples of {self.task.name}")
 
     def over(self, metric: str, keep: Keep = everything, *, by_items: bool = False) -> Interval | None:
         """The metric over the directions that `keep` chooses: from the samples, or else as reported."""
-        weighted = by_items or self.task.data.slicing.by_items
         if self.scored:
-            return interval(only(self.scored, keep), metric, by_items=weighted)
+            return super().over(metric, keep, by_items=by_items)
+        weighted = by_items or self.task.data.slicing.by_items
         subtasks = {subtask for subtask in self.subtasks if keep(*self._languages(subtask))}
         if weighted == self.task.data.slicing.by_items:
             for name in (*subtasks, *self.run.raw.group_subtasks):

@@ -51,7 +51,6 @@ class Results(msgspec.Struct):
     config: dict[str, Any] = {}
     group_subtasks: dict[str, list[str]] = {}
     date: float | None = None
-    model_name: str | None = None
     chat_template_sha: str | None = None
     lm_eval_version: str | None = None
     transformers_version: str | None = None
@@ -96,14 +95,7 @@ class Run:
 
     @cached_property
     def _recorded_local(self) -> bool | None:
-        return next(
-            (
-                self.metadata(subtask)["local"]
-                for subtask in self.raw.configs
-                if "local" in self.metadata(subtask)
-            ),
-            None,
-        )
+        return next((own["local"] for own in map(self.metadata, self.raw.configs) if "local" in own), None)
 
     @cached_property
     def model_args(self) -> Mapping[str, Any]:
@@ -170,11 +162,11 @@ class Run:
         samples = []
         if inline := (self.raw.samples or {}).get(subtask):
             for number, fields in enumerate(inline, 1):
-                with _reading_sample(f"{path}, entry {number} of {subtask},"):
+                with refusing(f"{path}, entry {number} of {subtask}, is not a sample"):
                     samples.append(_sample(_as_logged(fields)))
         elif path != self.path:
             for place, line in json_lines(path, _LONGEST_SAMPLE):
-                with _reading_sample(f"{place},"):
+                with refusing(f"{place}, is not a sample"):
                     samples.append(_sample(msgspec.json.decode(line)))
         if len(samples) != (due := self.raw.counts[subtask].effective):
             raise IdiomAlignError(f"{path} holds {len(samples)} samples, but the run scored {due}")
@@ -183,11 +175,14 @@ class Run:
 
 
 @contextmanager
-def _reading_sample(place: str) -> Iterator[None]:
+def refusing(fault: str) -> Iterator[None]:
+    """Turns what a malformed file raises into an error that names the `fault`."""
     try:
         yield
+    except IdiomAlignError:
+        raise
     except (ValueError, LookupError, TypeError, RecursionError) as error:
-        raise IdiomAlignError(f"{place} is not a sample: {error}") from None
+        raise IdiomAlignError(f"{fault}: {error}") from None
 
 
 def _sample(fields: dict[str, Any]) -> Sample:
@@ -208,12 +203,10 @@ def _as_logged(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_run(path: Path) -> Run:
-    try:
+    with refusing(f"{path} is not a results file of lm_eval"):
         # Not msgspec's parser: other tasks in the same run may have scored NaN.
         raw = msgspec.convert(json.loads(path.read_bytes()), Results)
         msgspec.convert(raw.configs, dict[str, _Config])
-    except (ValueError, RecursionError) as error:
-        raise IdiomAlignError(f"{path} is not a results file of lm_eval: {error}") from None
     if uncounted := raw.configs.keys() - raw.counts.keys():
         raise IdiomAlignError(f"{path} has no n-samples for {min(uncounted)}")
     return Run(path, raw)
@@ -243,11 +236,14 @@ def _is_results(path: Path) -> bool:
         return bool(_SAVED_DICT.search(file.read(400).removeprefix(BOM_UTF8)))
 
 
-def only_run(results: Path) -> Run:
-    found = find_results([results])
-    if not found:
+def runs_in(results: Path) -> list[Path]:
+    if not (found := find_results([results])):
         raise IdiomAlignError(f"{results} holds no results of lm_eval. Give the run's --output_path.")
-    if len(found) > 1:
+    return found
+
+
+def only_run(results: Path) -> Run:
+    if len(found := runs_in(results)) > 1:
         raise IdiomAlignError(
             f"{results} holds {len(found)} runs. Name one: {', '.join(map(str, found[-5:]))}"
         )

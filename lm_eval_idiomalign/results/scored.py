@@ -52,11 +52,17 @@ def scored_by(task: Task, rows: Rows, score: Callable[[Any], Metrics]) -> dict[s
     return {subtask: Scored.of(task, own, [score(row) for row in own]) for subtask, own in rows.items()}
 
 
-def everything(source: str, target: str) -> bool:
-    return True
+def between(source: str = "", target: str = "") -> Keep:
+    """An empty side stands for any language."""
+    return lambda start, end: source in ("", start) and target in ("", end)
 
 
-def only(subtasks: Subtasks, keep: Keep) -> dict[str, Scored]:
+everything = between()
+
+
+def only(subtasks: Subtasks, keep: Keep) -> Subtasks:
+    if keep is everything:
+        return subtasks
     kept = {}
     for name, subtask in subtasks.items():
         wanted = {direction for direction in subtask.directions if keep(*direction)}
@@ -112,10 +118,6 @@ def holm(p_values: Sequence[float | None]) -> list[float | None]:
     for done, (p, place) in enumerate(known):
         adjusted[place] = highest = max(highest, min(1.0, p * (len(known) - done)))
     return adjusted
-
-
-def size(subtasks: Subtasks) -> int:
-    return sum(len(subtask.places) for subtask in subtasks.values())
 
 
 class Standing(NamedTuple):

@@ -1,7 +1,7 @@
 """Packing a complete run as a submission."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
@@ -92,17 +92,14 @@ def _pack(outcome: RunResult, folder: Path, sources: Sources) -> TaskEntry:
     settings = privacy.public_settings({**run.raw.config, **run.model_args, **metadata, **outcome.decoding})
     entry = TaskEntry(outcome.public_signature, settings, {})
     names = [name for name in (*task.members(data.rows), *data.rows) if name in run.raw.results]
-    entry.scores = {name: dict(_reported(run, name, task.metrics)) for name in names}
-    found = checked_result(folder, task, entry, sources)
+    entry.scores = {
+        name: {metric: Figure(*found[:2]) for metric in task.metrics if (found := run.reported(name, metric))}
+        for name in names
+    }
+    checked = checked_result(folder, task, entry, sources)
     if not outcome.outdated:
-        entry.scores = figures(found)  # A run of the subgroups alone has no figure for the whole.
+        entry.scores = figures(checked)  # A run of the subgroups alone has no figure for the whole.
     return entry
-
-
-def _reported(run: Run, name: str, metrics: Iterable[str]) -> Iterator[tuple[str, Figure]]:
-    for metric in metrics:
-        if found := run.reported(name, metric):
-            yield metric, Figure(found.mean, found.stderr)
 
 
 def _check_prompts(outcome: RunResult, subtask: str, rows: Sequence[Any], samples: Sequence[Sample]) -> None:

@@ -12,7 +12,7 @@ from lm_eval_idiomalign.core.stats import Interval
 from lm_eval_idiomalign.core.text import is_blank, one_line, within
 from lm_eval_idiomalign.results import submission as files
 from lm_eval_idiomalign.results.result import TaskResult
-from lm_eval_idiomalign.results.scored import interval, progress
+from lm_eval_idiomalign.results.scored import Keep, everything, progress
 from lm_eval_idiomalign.results.submission import Figure, Submission, TaskEntry
 from lm_eval_idiomalign.tasks.registry import task_named
 from lm_eval_idiomalign.tasks.slicing import subtasks_under
@@ -29,10 +29,10 @@ class Verified:
     submission: Submission
     results: list[TaskResult]
 
-    def figure(self, result: TaskResult, metric: str) -> Interval | None:
-        """Over the whole task. Under older scoring that could not be redone, it is the submitter's own."""
+    def figure(self, result: TaskResult, metric: str, keep: Keep = everything) -> Interval | None:
+        """Under older scoring that could not be redone, it is the submitter's own, over the whole task."""
         if not result.outdated:
-            return interval(result.scored, metric, by_items=result.task.data.slicing.by_items)
+            return result.over(metric, keep)
         own = self.submission.tasks[result.task.name].scores.get(result.task.name, {}).get(metric)
         return Interval(own.value, own.stderr) if own else None
 

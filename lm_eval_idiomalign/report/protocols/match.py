@@ -11,7 +11,7 @@ from lm_eval_idiomalign.core.rows import MatchItem
 from lm_eval_idiomalign.match.task import cloze_choices, score_credits
 from lm_eval_idiomalign.report import views
 from lm_eval_idiomalign.report.blocks import Block
-from lm_eval_idiomalign.report.tables import Table, figure
+from lm_eval_idiomalign.report.tables import Table
 from lm_eval_idiomalign.results.run_result import RunResult
 from lm_eval_idiomalign.results.scored import Scored, Subtasks
 from lm_eval_idiomalign.shortcuts import picking
@@ -50,7 +50,7 @@ def _by_target(task: Task, outcomes: Sequence[RunResult]) -> list[Block]:
     table.half = len(outcomes) == 1
     table.terms = {"Accuracy": task.metrics["acc"].about}
     for target in targets:
-        cells = [figure(outcome.over("acc", views.into(target)), task.metrics["acc"]) for outcome in outcomes]
+        cells = [views.cell(outcome, "acc", views.into(target)) for outcome in outcomes]
         table.rows.append([language_name(target), *cells])
     return [table] if len(targets) > 1 else []
 

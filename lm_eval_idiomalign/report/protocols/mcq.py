@@ -7,12 +7,11 @@ from typing import Any
 from lm_eval_idiomalign.core.authors_prompt import LETTERS
 from lm_eval_idiomalign.core.languages import language_name
 from lm_eval_idiomalign.core.rows import Item, subgroup
-from lm_eval_idiomalign.core.stats import Interval
 from lm_eval_idiomalign.report import blind, paper, views
 from lm_eval_idiomalign.report.blocks import Block
-from lm_eval_idiomalign.report.tables import Table, figure
+from lm_eval_idiomalign.report.tables import Number, Table, figure
 from lm_eval_idiomalign.results.run_result import RunResult
-from lm_eval_idiomalign.results.scored import Keep, Subtasks, everything, interval, only, scored_by
+from lm_eval_idiomalign.results.scored import Keep, Subtasks, everything, scored_by
 from lm_eval_idiomalign.tasks.evidence import LikelihoodEvidence
 from lm_eval_idiomalign.tasks.task import Metrics, Rows, Task
 
@@ -73,18 +72,10 @@ def _accuracy(task: Task, outcomes: Sequence[RunResult]) -> Table:
     }
     kinds = [*((keep, False) for keep in parts.values()), (everything, True)]
 
-    def add(name: str, found: Sequence[Interval | None], *, muted: bool) -> None:
-        if muted:
-            table.muted.add(len(table.rows))
-        table.rows.append([name, *(figure(each, task.metrics["acc"]) for each in found)])
-
     for alike in by_items.values():
-        named = [(run.label, run) for run in alike]
-        named += [(views.control_name(run), run.control) for run in alike if run.control]
-        for name, run in named:
-            add(name, [run.over("acc", keep, by_items=by) for keep, by in kinds], muted=run not in alike)
-        for name, subtasks in alike[0].baselines(baselines).items():
-            add(name, [interval(only(subtasks, keep), "acc", by_items=by) for keep, by in kinds], muted=True)
+        for name, player in views.players(alike, baselines):
+            table.muted |= set() if player in alike else {len(table.rows)}
+            table.rows.append([name, *(views.cell(player, "acc", keep, by_items=by) for keep, by in kinds)])
     if widest := max(outcomes, key=lambda outcome: len(outcome.ids)).rows:
         rules = blind.blind_scores([item for subtask in widest.values() for item in subtask]).rules
         best = "; ".join(f"into {_SUBGROUPS[name]}, {rule}" for name, rule in rules.items())
@@ -93,7 +84,8 @@ def _accuracy(task: Task, outcomes: Sequence[RunResult]) -> Table:
             f"them. Best rules: {best}."
         )
     else:
-        add("Chance", [Interval(_CHANCE)] * len(kinds), muted=True)
+        table.muted.add(len(table.rows))
+        table.rows.append(["Chance", *[Number(100 * _CHANCE)] * len(kinds)])
         table.note = "The blind baselines need --log_samples; `idiomalign audit` prints them too."
     return table
 
