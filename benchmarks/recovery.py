@@ -43,7 +43,7 @@ def main(embedders: list[str]) -> None:
         lexicon, out = Path(folder, "lexicon.jsonl"), Path(folder, "dataset")
         lexicon.write_bytes(msgspec.json.Encoder().encode_lines(release_lexicon()))
         for embedder in embedders:
-            build([str(lexicon)], out, embedder)
+            build([str(lexicon)], out, embedder, paper_rule=True)
             kept, mutual = (
                 _alignments(
                     pq.read_table(out / CANDIDATES, filters=[("outcome", "in", outcomes)]).to_pylist()

@@ -81,7 +81,7 @@ def _ours(scale: int, adding: bool) -> Callable[[], Kept]:
         gloss_vectors(embedder, [idiom.gloss for idiom in idioms if idiom.lang != ninth])
 
     def job() -> Kept:
-        pairs = (pair for aligned in align_all(idioms, embedder) for pair in aligned.pairs())
+        pairs = (pair for aligned in align_all(idioms, embedder, paper_rule=True) for pair in aligned.pairs())
         return {
             (pair.source_lang, pair.target_lang, pair.source_gloss, pair.target_gloss)
             for pair in pairs

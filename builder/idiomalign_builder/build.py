@@ -55,6 +55,7 @@ def build(
     extend: str | Path | None = None,
     credit: str = "",
     checker: AbstractContextManager[Writer] | None = None,
+    paper_rule: bool = False,
 ) -> Manifest:
     """Align `languages` (by default, all). Pairs with one of `extra` go to `pairs_extra`.
 
@@ -92,7 +93,7 @@ def build(
             )
         write_rejects(staging, base.carried, new.rejects)
         aligner = gloss_embedder(embedder or (None if lexicons.from_dumps else TABLE_EMBEDDER))
-        found = pair_up(staging, base, new.idioms, wanted, aligner, model)
+        found = pair_up(staging, base, new.idioms, wanted, aligner, model, paper_rule)
 
         single = Counter(idiom.lang for idiom in new.idioms)
         entries = single + Counter(reject.lang for reject in new.rejects if reject.lang in chosen)
@@ -106,6 +107,7 @@ def build(
             alignments=found.alignments,
             checker=model.name if model else None,
             unchecked=sum(check.verdict == "unreadable" for check in found.checks),
+            paper_rule=paper_rule,
         )
         manifest = msgspec.structs.replace(
             base.manifest,

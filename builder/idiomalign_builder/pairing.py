@@ -1,4 +1,4 @@
-"""The pairs that an embedder, and a model that checks it, propose for a dataset's new idioms."""
+"""The pairs that the glosses, an embedder and a model that checks them propose for a dataset's new idioms."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -6,13 +6,16 @@ from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from idiomalign_builder.alignment.align import MutualScores, align_all
 from idiomalign_builder.alignment.checking import check_pairs
 from idiomalign_builder.alignment.plots import PLOTS, plot_scores
 from idiomalign_builder.alignment.records import PairCheck, recording_candidates
+from idiomalign_builder.alignment.stated import stated_pairs
 from idiomalign_builder.repo.dataset import Dataset
 from idiomalign_builder.sources.decisions import pair_key, seats
-from idiomalign_builder.sources.lexicon import Idiom
+from idiomalign_builder.sources.lexicon import Idiom, paired
 from idiomalign_builder.writer import Writer
 from lm_eval_idiomalign.core.rows import Pair
 from lm_eval_idiomalign.data.repo import Alignment
@@ -44,6 +47,7 @@ def pair_up(
     wanted: Collection[str],
     embedder: Embedder,
     model: Writer | None,
+    paper_rule: bool,
 ) -> Proposal:
     """Align the language pairs in `wanted`, and leave their candidates and plots in `staging`."""
     done, old = _aligned_before(base), set(base.idioms)
@@ -56,9 +60,12 @@ def pair_up(
         is_new = a not in old or b not in old or f"{a.lang}-{b.lang}" not in done
         return is_new and (not taken or taken.isdisjoint(seats((a.key, b.key))))
 
-    pairs: list[Pair] = []
+    idioms = [*base.idioms, *new]
+    stated = [] if paper_rule else list(stated_pairs(idioms, wanted, is_open))
+    pairs = [replace(pair, stated=True) for two in stated for pair in paired(*two)]
+    taken.update(*(seats((a.key, b.key)) for a, b in stated))
     mutual, results = Counter[str](), dict[str, MutualScores]()
-    found = align_all([*base.idioms, *new], embedder, wanted, is_open)
+    found = align_all(idioms, embedder, wanted, is_open, paper_rule)
     for aligned in recording_candidates(staging, found, base.carried, wanted):
         pairs += aligned.pairs()
         mutual[aligned.name] = sum(match.outcome != "settled" for match in aligned.matches)
@@ -68,10 +75,12 @@ def pair_up(
     checks = check_pairs(pairs, model) if model else []
     refused = {check.key for check in checks if check.refused}
     pairs = [pair for pair in pairs if not refused or pair_key(pair) not in refused]
-    kept = Counter(pair.language_pair for pair in pairs)
+    kept = Counter((pair.language_pair, pair.stated) for pair in pairs if pair.source_lang < pair.target_lang)
     dropped = Counter(f"{check.first.lang}-{check.second.lang}" for check in checks if check.refused)
     alignments = {
-        name: Alignment(mutual[name], kept[name] // 2, own.cutoff, own.is_fixed, dropped[name])
+        name: Alignment(
+            mutual[name], kept[name, False], own.cutoff, own.is_fixed, dropped[name], kept[name, True]
+        )
         for name, own in results.items()
     }
     return Proposal(pairs, alignments, checks)

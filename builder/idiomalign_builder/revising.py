@@ -14,6 +14,7 @@ from idiomalign_builder.sources.decisions import (
     ItemDecision,
     PairDecision,
     PairKey,
+    Seat,
     about_items,
     about_pairs,
     both_keys,
@@ -21,16 +22,9 @@ from idiomalign_builder.sources.decisions import (
     pair_key,
     seats,
 )
-from idiomalign_builder.sources.lexicon import IdiomKey, idiom_key
+from idiomalign_builder.sources.lexicon import idiom_key, paired
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.core.rows import (
-    Item,
-    MatchItem,
-    Pair,
-    both_directions,
-    with_confirmed,
-    with_original_wording,
-)
+from lm_eval_idiomalign.core.rows import Item, MatchItem, Pair, with_confirmed, with_original_wording
 from lm_eval_idiomalign.data.sets import arrangement_of, match_items
 from lm_eval_idiomalign.embedding import Embedder
 from lm_eval_idiomalign.shortcuts.clean import clean_items
@@ -113,7 +107,7 @@ def _decided_pairs(
     taken = {seat for key in accepted for seat in seats(key)}
     taken_by_review = {seat for key in accepted - existing if not decided[key].table for seat in seats(key)}
 
-    def staying(pairs: Iterable[Pair], lost: set[tuple[IdiomKey, str]]) -> Iterator[Pair]:
+    def staying(pairs: Iterable[Pair], lost: set[Seat]) -> Iterator[Pair]:
         for pair in pairs:
             key = pair_key(pair)
             if decided[key].accepted if key in decided else lost.isdisjoint(seats(key)):
@@ -128,8 +122,7 @@ def _accepted_pairs(dataset: Dataset, decisions: Sequence[PairDecision]) -> Iter
     known = {idiom.key: idiom for idiom in brought if idiom.lang in dataset.languages} | dataset.known
     for decision in decisions:
         if decision.accepted and all(key in known for key in decision.key):
-            a, b = (known[key] for key in decision.key)
-            yield from both_directions((a.lang, b.lang), (a.text, b.text), (a.gloss, b.gloss))
+            yield from paired(known[decision.first.key], known[decision.second.key])
 
 
 def _confirmed(
@@ -148,7 +141,7 @@ def _confirmed(
     for pair, third in zip(pairs, backed, strict=True):
         key = pair_key(pair)
         mark = pair.confirmed if pair.id in before and touched.isdisjoint(key) else third.confirmed
-        marked.append(msgspec.structs.replace(pair, confirmed=mark or key in decided))
+        marked.append(msgspec.structs.replace(pair, confirmed=mark or pair.stated or key in decided))
     return marked
 
 

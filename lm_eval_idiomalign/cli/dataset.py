@@ -56,6 +56,9 @@ def build(
         str | None, typer.Option("--licence", "--license", help="Of your own tables, such as cc-by-4.0.")
     ] = None,
     credit: Annotated[str, typer.Option(help="Who made your own tables, for the card.")] = "",
+    paper_rule: Annotated[
+        bool, typer.Option("--paper-rule", help="Pair by the paper's rule alone, with no stated pairs.")
+    ] = False,
     check_model: Annotated[
         str | None,
         typer.Option(
@@ -76,7 +79,15 @@ def build(
     checker = open_writer(check_model, model_args, gen_kwargs) if check_model else None
     chosen = _listed(lang), _listed(extra)
     manifest = build(
-        sources or [], out, embedder, *chosen, licence, extend=extend, credit=credit, checker=checker
+        sources or [],
+        out,
+        embedder,
+        *chosen,
+        licence,
+        extend=extend,
+        credit=credit,
+        checker=checker,
+        paper_rule=paper_rule,
     )
     if sources or lang:
         print(*funnel_lines(manifest.funnels[-1]), "", sep="\n")

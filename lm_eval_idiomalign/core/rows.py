@@ -40,7 +40,9 @@ class Pair(Row, frozen=True, gc=False):
     target_gloss: str
     score: float | None = None
     confirmed: bool = False
-    """A third language's idiom is paired with both, or a person accepted the pair."""
+    """A third language's idiom is paired with both, a person accepted the pair, or it is `stated`."""
+    stated: bool = False
+    """The builder paired them because a gloss names the partner, or both name one English idiom."""
 
 
 class Item(Row, frozen=True, gc=False):

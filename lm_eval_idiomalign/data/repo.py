@@ -44,7 +44,9 @@ class Alignment(msgspec.Struct):
     fixed_cutoff: bool = False
     """There were too few scores for the paper's rule."""
     refused: int = 0
-    """Pairs that reached the cut-off and failed the model check."""
+    """Pairs that failed the model check."""
+    stated: int = 0
+    """Pairs that the glosses name. They come on top of those `kept`."""
 
 
 class Build(msgspec.Struct):
@@ -58,6 +60,8 @@ class Build(msgspec.Struct):
     """The model that checked the pairs."""
     unchecked: int = 0
     """Pairs that were kept although it gave no verdict on them."""
+    paper_rule: bool = True
+    """No pair is stated, and equal glosses count towards the cut-off."""
 
 
 class Reviewer(msgspec.Struct):

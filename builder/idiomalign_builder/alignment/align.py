@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from idiomalign_builder.alignment.vectors import gloss_vectors
-from idiomalign_builder.sources.lexicon import Idiom
-from lm_eval_idiomalign.core.rows import Pair, both_directions
+from idiomalign_builder.sources.lexicon import Idiom, paired
+from lm_eval_idiomalign.core.rows import Pair
+from lm_eval_idiomalign.core.text import comparison_form
 from lm_eval_idiomalign.embedding.embedder import Embedder, Vectors
 
 CANDIDATES = 10
@@ -62,10 +63,7 @@ class MutualMatch(NamedTuple):
 class MutualScores(NamedTuple):
     values: Scores
     cutoff: float
-
-    @property
-    def is_fixed(self) -> bool:
-        return len(self.values) < ENOUGH_SCORES
+    is_fixed: bool
 
 
 class Aligned(NamedTuple):
@@ -79,18 +77,13 @@ class Aligned(NamedTuple):
     scores: MutualScores
 
     @property
-    def langs(self) -> tuple[str, str]:
-        return self.first[0].lang, self.second[0].lang
-
-    @property
     def name(self) -> str:
-        return "-".join(self.langs)
+        return f"{self.first[0].lang}-{self.second[0].lang}"
 
     def pairs(self) -> Iterator[Pair]:
         for row, column, score, outcome in self.matches:
             if outcome == "kept":
-                a, b = self.first[row], self.second[column]
-                yield from both_directions(self.langs, (a.text, b.text), (a.gloss, b.gloss), score)
+                yield from paired(self.first[row], self.second[column], score)
 
 
 def align_all(
@@ -98,16 +91,18 @@ def align_all(
     embedder: Embedder,
     wanted: Container[str] | None = None,
     is_open: Callable[[Idiom, Idiom], bool] = lambda a, b: True,
+    paper_rule: bool = False,
 ) -> Iterator[Aligned]:
     """Every pair of languages, or those `wanted`, such as `de-en`, in the order of their codes.
 
-    `is_open` says whether two idioms may become a pair. If not, an earlier build has settled them.
+    `is_open` says whether two idioms may become a pair. If not, an earlier build or a gloss has settled them.
     """
     every = combinations(sorted({idiom.lang for idiom in idioms}), 2)
     chosen = [langs for langs in every if wanted is None or "-".join(langs) in wanted]
     needed = {lang for langs in chosen for lang in langs}
     idioms = sorted(idiom for idiom in idioms if idiom.lang in needed)
     vectors = gloss_vectors(embedder, [idiom.gloss for idiom in idioms])
+    glosses = np.array([comparison_form(idiom.gloss, "en") for idiom in idioms], dtype=object)
     starts = [row for row, idiom in enumerate(idioms) if row == 0 or idiom.lang != idioms[row - 1].lang]
     languages = {idioms[start].lang: slice(start, end) for start, end in pairwise([*starts, len(idioms)])}
     for first, second in tqdm(chosen, desc="Aligning", unit="pair", delay=2, leave=False):
@@ -116,13 +111,20 @@ def align_all(
         best = forward.indexes[:, 0]
         mutual = np.flatnonzero(backward.indexes[best, 0] == np.arange(len(best)))
         scores = _cosines(vectors[a][mutual], vectors[b][best[mutual]])
-        limit = cutoff(scores) if len(scores) >= ENOUGH_SCORES else fixed_cutoff(embedder)
-        matches = []
-        for row, column, score in zip(mutual.tolist(), best[mutual].tolist(), scores.tolist(), strict=True):
-            outcome = "kept" if score >= limit else "below_cutoff"
-            settled = not is_open(idioms[a.start + row], idioms[b.start + column])
-            matches.append(MutualMatch(row, column, score, "settled" if settled else outcome))
-        yield Aligned(idioms[a], idioms[b], forward, backward, matches, MutualScores(scores, limit))
+        # Equal glosses can fill the top bin, and its edge would then keep little else.
+        equal = (glosses[a][mutual] == glosses[b][best[mutual]]) & (not paper_rule)
+        is_fixed = bool((~equal).sum() < ENOUGH_SCORES)
+        limit = fixed_cutoff(embedder) if is_fixed else cutoff(scores[~equal])
+        outcomes = np.where(equal | (scores >= limit), "kept", "below_cutoff")
+        matches = [
+            match
+            if is_open(idioms[a.start + match.row], idioms[b.start + match.column])
+            else match._replace(outcome="settled")
+            for match in map(
+                MutualMatch, *(part.tolist() for part in (mutual, best[mutual], scores, outcomes))
+            )
+        ]
+        yield Aligned(idioms[a], idioms[b], forward, backward, matches, MutualScores(scores, limit, is_fixed))
 
 
 def nearest(queries: Vectors, keys: Vectors) -> Neighbours:

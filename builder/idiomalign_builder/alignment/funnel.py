@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from lm_eval_idiomalign.core.languages import language_name
-from lm_eval_idiomalign.data.repo import Build, Manifest
+from lm_eval_idiomalign.data.repo import Alignment, Build, Manifest
 
 
 def counts_text(counts: Mapping[str, int]) -> str:
@@ -17,17 +17,21 @@ def funnel_lines(funnel: Build) -> Iterator[str]:
     if funnel.rejected:
         yield f"Rejected: {counts_text(funnel.rejected)}"
     pairs = funnel.alignments.values()
-    yield f"\n{'Pair':<30}{'Mutual':>9}{'Kept':>14}{'Cut-off':>10}"
+    yield f"\n{'Pair':<30}{'Stated':>9}{'Mutual':>9}{'Kept':>9}{'Cut-off':>10}"
     for name, pair in funnel.alignments.items():
         names = "-".join(map(language_name, name.split("-")))
         fixed = " (fixed)" if pair.fixed_cutoff else ""
-        yield f"{names:<30}{pair.mutual:>9,}{pair.kept:>14,}{pair.cutoff or 0:>10.3f}{fixed}"
-    yield f"{'all':<30}{sum(pair.mutual for pair in pairs):>9,}{sum(pair.kept for pair in pairs):>14,}"
+        yield f"{names:<30}{_counts(pair)}{pair.cutoff or 0:>10.3f}{fixed}"
+    yield f"{'all':<30}{_counts(*pairs)}"
     if any(pair.fixed_cutoff for pair in pairs):
         yield "A fixed cut-off is used where there are too few scores for the paper's ten bins."
     if funnel.checker:
         refused = sum(pair.refused for pair in pairs)
         yield f"{funnel.checker} rejected {refused:,} pairs, and gave no verdict on {funnel.unchecked:,}."
+
+
+def _counts(*pairs: Alignment) -> str:
+    return "".join(f"{sum(getattr(p, step) for p in pairs):>9,}" for step in ("stated", "mutual", "kept"))
 
 
 def summary_lines(manifest: Manifest) -> Iterator[str]:

@@ -27,7 +27,7 @@ def plot_scores(folder: Path, scores: Mapping[str, MutualScores], earlier_pages:
         grid = figure.add_gridspec(rows, columns, bottom=0.35 / height, hspace=0.6, wspace=0.3, **margins)
         figure.suptitle("Gloss cosines of mutual neighbours; blue reach the cut-off", y=1 - 0.1 / height)
         for place, name in enumerate(shown):
-            values, limit = scores[name]
+            values, limit, _ = scores[name]
             edges = histogram(values)[1]
             if edges[0] == edges[-1]:
                 edges = np.array([edges[0], edges[0] + 0.01])

@@ -22,6 +22,7 @@ _TYPES = {
     "score": pa.float64(),
     "answer": pa.int64(),
     "confirmed": pa.bool_(),
+    "stated": pa.bool_(),
     "opaque": pa.bool_(),
     "options": pa.list_(pa.string()),
     "option_types": pa.list_(pa.string()),

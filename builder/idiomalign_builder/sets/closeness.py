@@ -87,11 +87,12 @@ class PairGraph:
 
 
 def firm_pairs(pairs: Sequence[Pair], scales: Sequence[GlossScale], graph: PairGraph) -> list[Pair]:
-    """A pair whose own glosses agree badly is often wrong. It needs two witnesses, or a person's word."""
+    """A pair whose own glosses agree badly is often wrong. It needs two witnesses, or somebody's word."""
     agree = np.mean([scale.within(pairs) for scale in scales], axis=0) >= TOO_LOOSE
     witnesses = graph.witnesses(pairs)
     accepted = np.array([pair.confirmed for pair in pairs]) & (witnesses == 0)
-    return list(compress(pairs, agree | accepted | (witnesses > 1)))
+    stated = np.array([pair.stated for pair in pairs])
+    return list(compress(pairs, agree | accepted | stated | (witnesses > 1)))
 
 
 def clashes(pairs: Sequence[Pair], scales: Sequence[GlossScale], graph: PairGraph) -> Flags:

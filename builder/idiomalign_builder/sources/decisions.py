@@ -15,6 +15,8 @@ DECISIONS = "decisions.jsonl"
 
 PairKey = tuple[IdiomKey, IdiomKey]
 """The keys of a pair's two idioms, in order."""
+Seat = tuple[IdiomKey, str]
+"""An idiom, with its partner's language. Two pairs that share a seat conflict."""
 
 
 class TwoIdioms(msgspec.Struct, frozen=True):
@@ -60,8 +62,7 @@ def pair_key(pair: Pair) -> PairKey:
     )
 
 
-def seats(key: PairKey) -> set[tuple[IdiomKey, str]]:
-    """Each idiom of the pair, with the other's language. Two pairs that share such a seat conflict."""
+def seats(key: PairKey) -> set[Seat]:
     first, second = key
     return {(first, second[0]), (second, first[0])}
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from idiomalign_builder.sources.glosses import MAX_LENGTH, core_gloss, is_literal_use, read_pointer
-from lm_eval_idiomalign.core.rows import grouped_by
+from lm_eval_idiomalign.core.rows import Pair, both_directions, grouped_by
 from lm_eval_idiomalign.core.text import comparison_form, fix_mojibake
 from lm_eval_idiomalign.shortcuts.flaws import is_page_title
 
@@ -56,6 +56,10 @@ def headword(text: str) -> str:
 def idiom_key(lang: str, text: str) -> IdiomKey:
     """The same for all spellings of one idiom."""
     return lang, comparison_form(headword(text), lang)
+
+
+def paired(a: Idiom, b: Idiom, score: float | None = None) -> tuple[Pair, Pair]:
+    return both_directions((a.lang, b.lang), (a.text, b.text), (a.gloss, b.gloss), score)
 
 
 def single_senses(entries: Iterable[LexiconEntry]) -> tuple[list[Idiom], list[Reject]]:

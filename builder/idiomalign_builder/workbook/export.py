@@ -19,6 +19,7 @@ from idiomalign_builder.sources.decisions import (
     Decision,
     PairDecision,
     PairKey,
+    Seat,
     about_items,
     about_pairs,
     both_keys,
@@ -89,12 +90,12 @@ class _PairSheet:
         }
         self._places = {idiom.key: n for idioms in self._idioms.values() for n, idiom in enumerate(idioms)}
         self._checks = {check.key: check.verdict for check in dataset.checks}
-        self._pairs: defaultdict[tuple[IdiomKey, str], dict[IdiomKey, Pair]] = defaultdict(dict)
+        self._pairs: defaultdict[Seat, dict[IdiomKey, Pair]] = defaultdict(dict)
         for pair in dataset.all_pairs:
             partners = self._pairs[idiom_key(pair.source_lang, pair.source_idiom), pair.target_lang]
             partners.setdefault(idiom_key(pair.target_lang, pair.target_idiom), pair)
         self._decided = about_pairs(dataset.decisions)
-        self._history: defaultdict[tuple[IdiomKey, str], list[str]] = defaultdict(list)
+        self._history: defaultdict[Seat, list[str]] = defaultdict(list)
         for decision in self._decided.values():
             for own, other in ((decision.first, decision.second), (decision.second, decision.first)):
                 note = f"{_past(decision)} {other.text}"
@@ -150,11 +151,12 @@ class _PairSheet:
         score = float(np.dot(own, other)) if pair.score is None else pair.score
         accepted, verdict = key in self._decided, self._checks.get(key)
         doubted = not pair.confirmed or verdict in ("close", "unreadable")
+        backing = "stated" if pair.stated else "by a third language" if pair.confirmed else "no"
         return (3 if accepted else 0 if doubted else 1, score), cells | {
             "partner": headword(pair.target_idiom),
             "partner_gloss": fix_mojibake(pair.target_gloss),
             "score": round(score, 3),
-            "confirmed": "by a person" if accepted else "by a third language" if pair.confirmed else "no",
+            "confirmed": "by a person" if accepted else backing,
             "model_check": verdict or cells["model_check"],
         }
 

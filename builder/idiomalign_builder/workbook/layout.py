@@ -27,9 +27,7 @@ PAIR_COLUMNS = (
     SheetColumn("new_partner", 24, to_fill=True, hint="An idiom to take instead, if no rival is right."),
     SheetColumn("new_gloss", 24, to_fill=True, hint="Its meaning in English. Default: the row's gloss."),
     SheetColumn("score", 7, hint="The cosine of the two glosses."),
-    SheetColumn(
-        "confirmed", 14, hint="By an idiom of a third language that is paired with both, or by a person."
-    ),
+    SheetColumn("confirmed", 14, hint="By a third language's idiom, by a person, or stated by a gloss."),
     SheetColumn("model_check", 16, hint="What the model of `build --check-model` said."),
     SheetColumn("decided", 16, hint="Earlier decisions about this idiom."),
     *(
