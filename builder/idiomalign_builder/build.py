@@ -19,7 +19,7 @@ from idiomalign_builder.repo.dataset import Dataset, write_dataset
 from idiomalign_builder.repo.licences import dataset_licence, hub_licence
 from idiomalign_builder.repo.writing import KIND, WRITTEN_BY
 from idiomalign_builder.revising import revised
-from idiomalign_builder.sources.decisions import PairDecision, about_pairs, read_decisions, reviewed
+from idiomalign_builder.sources.decisions import PairDecision, about_pairs, inherit, read_decisions, reviewed
 from idiomalign_builder.sources.entries import check_sources, read_sources
 from idiomalign_builder.sources.lexicon import Idiom, Reject, idiom_key, single_senses
 from idiomalign_builder.sources.tables import Lexicons
@@ -79,6 +79,8 @@ def build(
                 f"The decisions in {out} quote the authors' release, which has no licence, so they cannot "
                 "pass to a dataset without it. Pass --extend release, or choose another folder."
             )
+        inherited, decisions = inherit(base.decisions, decisions)
+        base = replace(base, decisions=inherited)
         if not sources and not asked:
             return write_dataset(staging, revised(base, decisions, for_sets))
 
@@ -112,15 +114,16 @@ def build(
         manifest = msgspec.structs.replace(
             base.manifest,
             licence=overall,
+            apart=sorted(
+                apart | (base.apart - {entry.lang for entry in lexicons.from_tables if entry.lang in chosen})
+            ),
             sources=[*_with_licences(base.manifest), *_credited(lexicons.sources, new, licence, credit)],
             build=funnel if extend is None else base.manifest.build,
             extensions=[] if extend is None else [*base.manifest.extensions, funnel],
         )
         idioms, checks = sorted([*base.idioms, *new.idioms]), [*base.checks, *found.checks]
         grown = replace(base, manifest=manifest, idioms=idioms, checks=checks)
-        return write_dataset(
-            staging, revised(grown, [*new.ready_made, *decisions], for_sets, found.pairs, apart)
-        )
+        return write_dataset(staging, revised(grown, [*new.ready_made, *decisions], for_sets, found.pairs))
 
 
 def _languages(

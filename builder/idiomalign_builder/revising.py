@@ -17,9 +17,11 @@ from idiomalign_builder.sources.decisions import (
     Seat,
     about_items,
     about_pairs,
+    agree,
     both_keys,
     merged,
     pair_key,
+    reviewed,
     seats,
 )
 from idiomalign_builder.sources.lexicon import idiom_key, paired
@@ -38,21 +40,18 @@ def revised(
     decisions: Sequence[Decision],
     embedder: Callable[[], Embedder],
     proposed: Sequence[Pair] = (),
-    apart: Collection[str] = (),
 ) -> Dataset:
-    """The dataset with `decisions` applied and the embedder's `proposed` pairs added.
-
-    New pairs with a language of `apart` go to `pairs_extra`.
-    """
+    """The dataset with `decisions` applied and the `proposed` pairs added."""
+    old, apart, extra = dataset.all_pairs, dataset.apart, {pair.id for pair in dataset.pairs_extra}
+    dataset = _retyped(dataset, decisions)
     decisions = merged([*dataset.decisions, *decisions])
     decided = about_pairs(decisions)
-    old = dataset.all_pairs
     pairs = _decided_pairs(dataset, proposed, decided)
     pairs = _confirmed(pairs, old, decided)
-    extra = {pair.id for pair in dataset.pairs_extra}
-    apart = {*apart, *dataset.apart}
     before = {pair.id: pair for pair in old}
-    extra |= {p.id for p in pairs if p.id not in before and {p.source_lang, p.target_lang} & apart}
+    # Once a table has brought its language into `pairs`, a pair that a person vouches for follows.
+    extra -= {pair.id for pair in dataset.pairs_extra if pair_key(pair) in decided}
+    extra |= {pair.id for pair in pairs if {pair.source_lang, pair.target_lang} & apart}
     core = _in_order([pair for pair in pairs if pair.id not in extra], before)
     if not core:
         raise IdiomAlignError(
@@ -73,6 +72,26 @@ def revised(
         mcq_clean=dataset.mcq_clean if mcq == dataset.mcq else clean_items(mcq),
         match=_sets(core, dataset.match, stale, embedder),
         decisions=decisions,
+    )
+
+
+def _retyped(dataset: Dataset, decisions: Sequence[Decision]) -> Dataset:
+    """Without the pairs whose typed idiom `decisions` withdraw or correct. A corrected one comes back."""
+    earlier = about_pairs(dataset.decisions)
+    changed = {
+        key: decision
+        for key, decision in about_pairs(reviewed(decisions)).items()
+        if key in earlier and earlier[key].typed and not agree(decision, earlier[key])
+    }
+    if not changed:
+        return dataset
+    gone = {idiom.key for key in changed for idiom in earlier[key].typed}
+    idioms = [idiom for idiom in dataset.idioms if idiom.key not in gone]
+    return replace(
+        dataset,
+        idioms=sorted({*idioms, *(idiom for d in changed.values() if d.accepted for idiom in d.typed)}),
+        pairs=[pair for pair in dataset.pairs if pair_key(pair) not in changed],
+        pairs_extra=[pair for pair in dataset.pairs_extra if pair_key(pair) not in changed],
     )
 
 
@@ -97,7 +116,7 @@ def _sets(
 def _decided_pairs(
     dataset: Dataset, proposed: Sequence[Pair], decided: Mapping[PairKey, PairDecision]
 ) -> list[Pair]:
-    """An accepted pair takes the place of the embedder's. Only a review can unseat an existing pair."""
+    """An accepted pair takes the place of a proposed one. Only a review can unseat an existing pair."""
     if not decided:
         return [*dataset.all_pairs, *proposed]
     existing = set(map(pair_key, dataset.all_pairs))

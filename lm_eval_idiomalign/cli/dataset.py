@@ -126,6 +126,10 @@ def apply_review(
     applied = apply_review(folder, workbook, credit, embedder)
     for pair in applied.unseated:
         print(f"Dropped, because one of its idioms has a new partner: {pair}")
+    for decision in applied.replaced:
+        print(f"Taken back, because its row now says otherwise: {decision}")
+    for idiom in applied.typed:
+        print(f"New idiom ({idiom.lang}): {idiom.text}: {idiom.gloss}")
     print(*summary_lines(applied.manifest), sep="\n")
     print(f"Recorded {applied.decisions:,} new decisions in {folder}.")
 

@@ -91,6 +91,8 @@ class Manifest(msgspec.Struct, kw_only=True):
     extensions: list[Build] = []
     distractors: Distractors | None = None
     reviewers: list[Reviewer] = []
+    apart: list[str] | None = None
+    """The languages whose new pairs go to `pairs_extra`. None stands for those that only it holds."""
     unconfirmed: list[str] = []
     """The language pairs whose balanced sets hold pairs that are not confirmed."""
     configs: dict[str, Config] = {}
@@ -119,7 +121,8 @@ def read_manifest(folder: Path) -> Manifest:
     if not path.is_file():
         raise IdiomAlignError(
             f"{folder} is not a dataset repo: it has no {MANIFEST}. "
-            "`idiomalign build` and `idiomalign convert` write one."
+            "`idiomalign build` and `idiomalign convert` write one. "
+            "If a command was killed while writing it, run that again."
         )
     text = path.read_bytes().removeprefix(codecs.BOM_UTF8)
     return decode_versioned(text, Manifest, path, field="format_version", version=FORMAT_VERSION)

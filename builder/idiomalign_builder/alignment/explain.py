@@ -41,7 +41,7 @@ def explain(folder: Path, text: str, ranks: int) -> list[str]:
     ]
     for pair, said in (*checked, *decided):
         if any(idiom_key(lang, text) in pair.key for lang, _ in pair.key):
-            lines.append(f"{pair.first.text} = {pair.second.text}: {said}")
+            lines.append(f"{pair}: {said}")
     lines += [
         f"{pair.source_idiom} = {pair.target_idiom}: stated"
         for pair in (*read_config(folder, "pairs"), *read_config(folder, "pairs_extra"))

@@ -1,5 +1,6 @@
 """A whole dataset in memory, as the commands that change one read and write it."""
 
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -44,7 +45,9 @@ class Dataset:
 
     @cached_property
     def apart(self) -> set[str]:
-        """The languages whose pairs are in `pairs_extra`."""
+        """The languages whose new pairs go to `pairs_extra`."""
+        if self.manifest.apart is not None:
+            return set(self.manifest.apart)
         return {pair.source_lang for pair in self.pairs_extra} - {pair.source_lang for pair in self.pairs}
 
     @cached_property
@@ -119,10 +122,13 @@ def write_dataset(staging: Path, dataset: Dataset) -> Manifest:
 
 def rewriting(folder: Path) -> AbstractContextManager[Path]:
     """`output_folder` for the dataset in `folder`, which may be a copy from the Hub and have no ledger."""
+    return output_folder(folder, KIND, () if (folder / LEDGER).exists() else _downloaded_files(folder))
+
+
+def _downloaded_files(folder: Path) -> Iterator[str]:
+    """A generator, since the manifest may be missing until `output_folder` has undone a killed run."""
     manifest = read_manifest(folder)
-    if (folder / LEDGER).exists():
-        return output_folder(folder, KIND)
     for name in (CARD, EVAL_FILE):
         if (folder / name).exists() and file_hash(folder / name) != manifest.editable.get(name):
             raise IdiomAlignError(f"{folder / name} may hold edits, which would be lost. Move the file away.")
-    return output_folder(folder, KIND, (*manifest.files, MANIFEST, CARD, EVAL_FILE, LEXICON, CHECKS, *NOTES))
+    yield from (*manifest.files, MANIFEST, CARD, EVAL_FILE, LEXICON, CHECKS, *NOTES)

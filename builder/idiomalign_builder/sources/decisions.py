@@ -1,5 +1,6 @@
 """What people have decided about pairs and items. A dataset keeps these in `decisions.jsonl`."""
 
+import logging
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ from lm_eval_idiomalign.core.rows import Pair
 from lm_eval_idiomalign.data.repo import MANIFEST, Manifest, Reviewer, read_file, read_manifest
 
 DECISIONS = "decisions.jsonl"
+_log = logging.getLogger(__name__)
 
 PairKey = tuple[IdiomKey, IdiomKey]
 """The keys of a pair's two idioms, in order."""
@@ -27,12 +29,23 @@ class TwoIdioms(msgspec.Struct, frozen=True):
     def key(self) -> PairKey:
         return both_keys(self.first.key, self.second.key)
 
+    def __str__(self) -> str:
+        return f"{self.first.text} = {self.second.text}"
+
 
 class PairDecision(TwoIdioms, frozen=True, omit_defaults=True, tag_field="about", tag="pair"):
     accepted: bool
     by: str = ""
     table: str = ""
     """The source that gave the pair ready-made. Empty for a decision made in a review."""
+    inherited: bool = False
+    """Copied from the extended dataset, whose later word replaces it."""
+
+    @property
+    def typed(self) -> list[Idiom]:
+        """The idiom that the reviewer wrote, if any. A ready-made pair has a gloss on both sides."""
+        glossed = [idiom for idiom in (self.first, self.second) if idiom.gloss]
+        return glossed if len(glossed) == 1 else []
 
 
 class ItemDecision(msgspec.Struct, frozen=True, omit_defaults=True, tag_field="about", tag="item"):
@@ -43,10 +56,14 @@ class ItemDecision(msgspec.Struct, frozen=True, omit_defaults=True, tag_field="a
     typed: list[str] = []
     """The types of those that the person wrote."""
     by: str = ""
+    inherited: bool = False
 
     @property
     def key(self) -> str:
         return self.id
+
+    def __str__(self) -> str:
+        return f"the item {self.id}"
 
 
 Decision = PairDecision | ItemDecision
@@ -84,6 +101,23 @@ def merged(decisions: Sequence[Decision]) -> list[Decision]:
     """The last word on each pair and item, in a fixed order. A review wins over a table."""
     pairs = about_pairs(decisions) | about_pairs(reviewed(decisions))
     return [d for _, d in sorted(pairs.items())] + [d for _, d in sorted(about_items(decisions).items())]
+
+
+def agree(a: Decision, b: Decision) -> bool:
+    if isinstance(a, ItemDecision) and isinstance(b, ItemDecision):
+        return (a.accepted, a.options) == (b.accepted, b.options)
+    return (a.accepted, a.typed) == (b.accepted, b.typed)
+
+
+def inherit(original: Sequence[Decision], own: Sequence[Decision]) -> tuple[list[Decision], list[Decision]]:
+    """The extended dataset's decisions, marked as inherited, and those of the extension, which win."""
+    theirs = {decision.key: decision for decision in reviewed(original)}
+    own = [decision for decision in own if not (decision.inherited and decision.key in theirs)]
+    taken = {s for key, d in about_pairs(own).items() if d.accepted and key not in theirs for s in seats(key)}
+    rivals = [key for key, d in about_pairs(theirs.values()).items() if d.accepted and taken & seats(key)]
+    for key in (*rivals, *(d.key for d in own if not agree(d, theirs.get(d.key, d)))):
+        _log.warning("A decision made in --out overrules the extended dataset's on %s.", theirs[key])
+    return [msgspec.structs.replace(d, inherited=True) for d in original if d.key not in rivals], own
 
 
 def read_decisions(folder: Path) -> list[Decision]:

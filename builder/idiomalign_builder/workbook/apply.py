@@ -1,6 +1,7 @@
 """Reading a filled-in workbook as decisions, and applying them all or none."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,17 +13,29 @@ from idiomalign_builder.sources.decisions import (
     ItemDecision,
     PairDecision,
     PairKey,
-    TwoIdioms,
+    Seat,
     about_items,
     about_pairs,
+    agree,
+    both_keys,
     pair_key,
+    reviewed,
     seats,
 )
-from idiomalign_builder.sources.lexicon import Idiom, headword, idiom_key
-from idiomalign_builder.sources.tables import cell_language, is_placeholder, is_placeholder_idiom
-from idiomalign_builder.workbook.layout import ITEM_SEALED, PAIR_SEALED, RIVALS, WRONG_OPTIONS, seal
+from idiomalign_builder.sources.lexicon import Idiom, IdiomKey, headword, idiom_key
+from idiomalign_builder.sources.tables import cell_language, is_placeholder
+from idiomalign_builder.workbook.layout import (
+    ITEM_COLUMNS,
+    PAIR_COLUMNS,
+    RIVALS,
+    WRONG_OPTIONS,
+    Layout,
+    is_sealed,
+)
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.languages import language_name
+from lm_eval_idiomalign.core.rows import grouped_by
+from lm_eval_idiomalign.core.text import comparison_form
 from lm_eval_idiomalign.data.repo import Manifest
 from lm_eval_idiomalign.embedding import Embedder
 from lm_eval_idiomalign.files.columns import Columns, Record
@@ -34,12 +47,17 @@ _NEW_OPTIONS = tuple(f"new_{kind}" for kind in WRONG_OPTIONS)
 # The columns to fill in are required, so that a misspelt one is not taken for an empty one.
 _PAIRS = Columns(
     ("lang", "idiom", "partner_lang", "partner", "decision", "new_partner", "new_gloss"),
-    ("gloss", "partner_gloss", *(f"rival_{number}" for number in RIVALS), "seal"),
+    [column.heading for column in PAIR_COLUMNS],
 )
-_ITEMS = Columns(("id", "decision", *_NEW_OPTIONS), ("reference", *WRONG_OPTIONS, "seal"))
+_ITEMS = Columns(("id", "decision", *_NEW_OPTIONS), [column.heading for column in ITEM_COLUMNS])
 _WORDS = dict.fromkeys(("accept", "accepted", "yes", "y", "ok", "keep"), "accept")
 _WORDS |= dict.fromkeys(("reject", "rejected", "no", "n", "drop"), "reject")
 _PICKS = {f"{prefix}{number}": number for number in RIVALS for prefix in ("", "rival ", "rival_")}
+_REMARK = re.compile(
+    r"(?:there is |there's )?(?:no|none|nothing)\b.*\b(?:equivalent|match|idiom|partner|translation|fit)s?"
+    r"|(?:not |un)sure|(?:i )?do(?: no|n')t know|no idea|nothing|maybe|same|skip|delete|remove|wrong"
+)
+_SEVERAL = re.compile(r"[\n;|；／]|(?<!\d)/")
 _SHOWN = 20
 
 
@@ -49,6 +67,10 @@ class Applied(NamedTuple):
     """How many of the workbook's decisions were not yet recorded."""
     unseated: list[str]
     """The pairs that nobody rejected, but that lost an idiom to an accepted pair."""
+    replaced: list[Decision]
+    """The earlier acceptances that a changed row took back."""
+    typed: list[Idiom]
+    """The idioms that the workbook added or corrected."""
 
 
 def apply_review(
@@ -56,7 +78,8 @@ def apply_review(
 ) -> Applied:
     with rewriting(folder) as staging:
         dataset = read_dataset(folder)
-        decisions = _Reader(dataset, credit).read(workbook)
+        reader = _Reader(dataset, credit)
+        decisions = reader.read(workbook)
         changed = revised(dataset, decisions, lambda: gloss_embedder(embedder))
         accounted = {*map(pair_key, changed.all_pairs), *about_pairs(changed.decisions)}
         unseated = [
@@ -64,7 +87,8 @@ def apply_review(
             for pair in dataset.all_pairs
             if pair.source_lang < pair.target_lang and pair_key(pair) not in accounted
         ]
-        return Applied(write_dataset(staging, changed), len(decisions), unseated)
+        typed = [idiom for d in about_pairs(decisions).values() if d.accepted for idiom in d.typed]
+        return Applied(write_dataset(staging, changed), len(decisions), unseated, reader.replaced, typed)
 
 
 class _Reader:
@@ -72,10 +96,18 @@ class _Reader:
         self._dataset, self._credit = dataset, credit
         self._items = {item.id: item for item in dataset.mcq}
         self._pairs = {pair.id: pair_key(pair) for pair in dataset.all_pairs}
+        self._present = set(self._pairs.values())
+        self._paired = grouped_by(
+            dataset.all_pairs, lambda pair: idiom_key(pair.source_lang, pair.source_idiom)
+        )
         self._earlier_pairs = about_pairs(dataset.decisions)
         self._earlier_items = about_items(dataset.decisions)
         self._earlier_idioms = {idiom for pair in self._earlier_pairs for idiom in pair}
+        self._own = {d.key: d for d in reviewed(dataset.decisions) if not d.inherited}
         self._found: dict[PairKey | str, tuple[Decision, str]] = {}
+        self._outdated: dict[Seat, Record] = {}
+        """The rows with a decision whose idiom may have got another partner since the export."""
+        self.replaced: list[Decision] = []
 
     def read(self, path: Path) -> list[Decision]:
         """The decisions that change something. All faults are named at once."""
@@ -84,11 +116,11 @@ class _Reader:
             try:
                 for decision in self._on_item(record) if "id" in record.values else self._on_pair(record):
                     other, place = self._found.setdefault(decision.key, (decision, record.place))
-                    if not _agree(decision, other):
+                    if not agree(decision, other):
                         raise IdiomAlignError(f"{record.place} contradicts {place}.")
             except IdiomAlignError as error:
                 faults.append(str(error))
-        if faults := [*faults, *self._contradictions()]:
+        if faults := [*faults, *self._take_back(), *self._contradictions()]:
             more = [f"and {len(faults) - _SHOWN:,} more"] if len(faults) > _SHOWN else []
             raise IdiomAlignError("\n  ".join(["Nothing was applied.", *faults[:_SHOWN], *more]))
         if not self._found:
@@ -97,7 +129,7 @@ class _Reader:
 
     def _on_pair(self, record: Record) -> Iterator[PairDecision]:
         _check_seal(
-            record, PAIR_SEALED, "Type a partner under new_partner, and correct a gloss in its source."
+            record, PAIR_COLUMNS, "Type a partner under new_partner, and correct a gloss in its source."
         )
         word, typed = _word(record, _WORDS | _PICKS), record["new_partner"]
         if record["new_gloss"] and not typed:
@@ -128,10 +160,30 @@ class _Reader:
             )
         else:
             chosen = partner if word == "accept" else None
-        if chosen:
-            yield self._decision(own, chosen, accepted=True)
-        if partner and partner != chosen:
-            yield self._decision(own, partner, accepted=False)
+        decisions = [self._decision(own, chosen, accepted=True)] if chosen else []
+        if partner and not (chosen and chosen.key == partner.key):
+            decisions.append(self._decision(own, partner, accepted=False))
+        if not all(map(self._is_recorded, decisions)):
+            shown = {"gloss": own, "partner_gloss": partner, f"rival_{word}_gloss": chosen}
+            for column, idiom in shown.items():
+                if idiom and record.values.get(column):
+                    self._check_gloss(record, column, idiom.key)
+        if partner is None or both_keys(own.key, partner.key) not in self._present:
+            self._outdated[own.key, lang] = record
+        yield from decisions
+
+    def _check_gloss(self, record: Record, column: str, key: IdiomKey) -> None:
+        """A decision is about the meaning that its row gives. In the release an idiom may have several."""
+        if known := self._dataset.known.get(key):
+            glosses = [known.gloss, *(pair.source_gloss for pair in self._paired.get(key, []))]
+            if _folded(record[column]) not in map(_folded, glosses):
+                advice = (
+                    "Clear it" if column == "new_gloss" else "Delete the row, and judge it in a new export"
+                )
+                raise IdiomAlignError(
+                    f"{record.place}: in the dataset {known.text!r} means {known.gloss!r}, "
+                    f"and '{column}' says otherwise. {advice}."
+                )
 
     def _side(self, record: Record, column: str, lang: str) -> Idiom:
         key = idiom_key(lang, record.need(column))
@@ -145,24 +197,32 @@ class _Reader:
 
     def _typed_side(self, record: Record, own: Idiom, lang: str) -> Idiom:
         text, gloss = record["new_partner"], " ".join(record["new_gloss"].split())
-        if idiom_key(lang, text) in self._dataset.known:
+        key = idiom_key(lang, text)
+        earlier = self._earlier_pairs.get(both_keys(own.key, key))
+        # An idiom that was typed for this pair before is still the reviewer's to correct.
+        if key in self._dataset.known and not (earlier and [key] == [idiom.key for idiom in earlier.typed]):
+            if gloss:
+                self._check_gloss(record, "new_gloss", key)
             return self._side(record, "new_partner", lang)
-        if not _is_one_idiom(text) or text.lower() in ("none", *_WORDS) or (gloss and is_placeholder(gloss)):
+        if not _is_one_idiom(text) or (gloss and is_placeholder(gloss)):
             raise IdiomAlignError(
-                f"{record.place}: 'new_partner' and 'new_gloss' take one idiom and its meaning."
+                f"{record.place}: 'new_partner' and 'new_gloss' take one idiom and its meaning, not "
+                f"{' '.join((text, gloss)).strip()[:60]!r}. If there is none, leave them empty."
             )
+        if not gloss and key == idiom_key(lang, record["partner"]):  # Only its spelling is corrected.
+            gloss = record["partner_gloss"]
         known = self._dataset.known.get(own.key)
         return Idiom(lang, headword(text), gloss or (known.gloss if known else record.need("new_gloss")))
 
     def _decision(self, own: Idiom, partner: Idiom, accepted: bool) -> PairDecision:
         first, second = sorted((own, partner))
         # An earlier decision may be all that holds an idiom's gloss.
-        if earlier := self._earlier_pairs.get(TwoIdioms(first, second).key):
-            first, second = max(first, earlier.first), max(second, earlier.second)
+        if not partner.gloss and (earlier := self._earlier_pairs.get(both_keys(own.key, partner.key))):
+            first, second = earlier.first, earlier.second
         return PairDecision(first, second, accepted, self._credit)
 
     def _on_item(self, record: Record) -> Iterator[ItemDecision]:
-        _check_seal(record, ITEM_SEALED, f"Type options under {', '.join(_NEW_OPTIONS)}.")
+        _check_seal(record, ITEM_COLUMNS, f"Type options under {', '.join(_NEW_OPTIONS)}.")
         word, id = _word(record, _WORDS), record["id"]
         typed = {kind: record[f"new_{kind}"] for kind in WRONG_OPTIONS if record[f"new_{kind}"]}
         if not word and not typed:
@@ -179,7 +239,7 @@ class _Reader:
             kind: item.options[item.option_types.index(kind)] for kind in WRONG_OPTIONS
         }
         untouched = [kind for kind in WRONG_OPTIONS if kind not in typed and record[kind]]
-        if seal(record.values, untouched) != seal(options, untouched):
+        if any(_folded(record[kind]) != _folded(options[kind]) for kind in untouched):
             raise IdiomAlignError(
                 f"{record.place}: the item now has other options than this row shows. "
                 "Delete the row, and judge the item in a new export."
@@ -199,19 +259,46 @@ class _Reader:
             raise IdiomAlignError(
                 f"{record.place}: the four options must differ from each other and from the idiom."
             )
+        if record["gloss"] and not self._is_recorded(decision):
+            self._check_gloss(record, "gloss", idiom_key(item.source_lang, item.source_idiom))
         yield decision
+
+    def _take_back(self) -> Iterator[str]:
+        """A row that is changed and applied again replaces its reviewer's choice, but nobody else's."""
+        for key, earlier in self._earlier_pairs.items():
+            if not earlier.accepted or earlier.table or key in self._found:
+                continue
+            notes = {f"accepted {idiom.text}" for idiom in (earlier.first, earlier.second)}
+            for row in filter(None, map(self._outdated.get, sorted(seats(key)))):
+                if notes & set(row["decided"].split("; ")):  # It is older than the row.
+                    continue
+                if earlier.by == self._credit:
+                    self._found[key] = (
+                        PairDecision(earlier.first, earlier.second, False, earlier.by),
+                        row.place,
+                    )
+                    self.replaced.append(earlier)
+                else:
+                    yield (
+                        f"{row.place} goes against {earlier}, accepted with --credit {earlier.by!r}. "
+                        "Give that credit, or delete the row and judge it in a new export."
+                    )
+
+    def _is_recorded(self, decision: Decision) -> bool:
+        """Whether the dataset already has this decision. Its credit then stays with the first reviewer."""
+        return decision.key in self._own and agree(decision, self._own[decision.key])
 
     def _contradictions(self) -> Iterator[str]:
         """Two partners for one idiom, and an accepted item whose pair is rejected."""
         accepted = {
-            key: f"an earlier decision ({decision.first.text} = {decision.second.text})"
+            key: f"an earlier decision ({decision})"
             for key, decision in self._earlier_pairs.items()
             if decision.accepted and not decision.table and key not in self._found
         }
         accepted |= {
             key: place for key, (d, place) in self._found.items() if isinstance(key, tuple) and d.accepted
         }
-        present, holders = set(self._pairs.values()), dict[object, PairKey]()
+        present, holders = self._present, dict[object, PairKey]()
         for key in sorted(accepted, key=lambda key: key not in present):
             for seat in sorted(seats(key)):
                 holder = holders.setdefault(seat, key)
@@ -226,20 +313,16 @@ class _Reader:
                 if on_pair and not on_pair[0].accepted:
                     yield f"{place} accepts an item whose pair is rejected in {on_pair[1]}."
 
-    def _is_recorded(self, decision: Decision) -> bool:
-        """Whether the dataset already has this decision. Its credit then stays with the first reviewer."""
-        if isinstance(decision, ItemDecision):
-            return decision.key in self._earlier_items and _agree(decision, self._earlier_items[decision.key])
-        earlier = self._earlier_pairs.get(decision.key)
-        return earlier is not None and not earlier.table and _agree(decision, earlier)
-
-
-def _agree(a: Decision, b: Decision) -> bool:
-    return a.accepted == b.accepted and getattr(a, "options", None) == getattr(b, "options", None)
-
 
 def _is_one_idiom(text: str) -> bool:
-    return "\n" not in text and any(map(str.isalpha, text)) and not is_placeholder_idiom(text)
+    """Not a list of them, and not what people write where they have none."""
+    form = _folded(text)
+    is_remark = form in _WORDS or is_placeholder(text) or _REMARK.fullmatch(form)
+    return any(map(str.isalpha, text)) and not is_remark and not _SEVERAL.search(text)
+
+
+def _folded(text: str) -> str:
+    return comparison_form(headword(text), "")
 
 
 def _word(record: Record, words: dict[str, str]) -> str:
@@ -252,10 +335,9 @@ def _word(record: Record, words: dict[str, str]) -> str:
     return words.get(written, "")
 
 
-def _check_seal(record: Record, sealed: Sequence[str], instead: str) -> None:
-    """Refuse a row whose white cells were changed. A row that a person added has no seal, and passes."""
-    if record["seal"] and record["seal"].lower() != seal(record.values, sealed):
+def _check_seal(record: Record, columns: Layout, instead: str) -> None:
+    if not is_sealed(record.values, columns):
         raise IdiomAlignError(
-            f"{record.place} is not a row that was exported: one of {', '.join(sealed)} was changed. "
+            f"{record.place} is not a row that was exported: a white cell was changed or removed. "
             f"Undo that. {instead}"
         )

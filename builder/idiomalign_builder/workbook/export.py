@@ -25,20 +25,13 @@ from idiomalign_builder.sources.decisions import (
     both_keys,
 )
 from idiomalign_builder.sources.lexicon import Idiom, IdiomKey, headword, idiom_key
-from idiomalign_builder.workbook.layout import (
-    ITEM_COLUMNS,
-    ITEM_SEALED,
-    PAIR_COLUMNS,
-    PAIR_SEALED,
-    RIVALS,
-    seal,
-)
+from idiomalign_builder.workbook.layout import ITEM_COLUMNS, PAIR_COLUMNS, RIVALS, Layout, seal
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.languages import language_name, typed_language_code
 from lm_eval_idiomalign.core.rows import Pair
 from lm_eval_idiomalign.core.text import fix_mojibake
 from lm_eval_idiomalign.embedding.embedder import Embedder, Vectors
-from lm_eval_idiomalign.files.sheets import Cell, Sheet, SheetColumn, write_workbook
+from lm_eval_idiomalign.files.sheets import Cell, Sheet, write_workbook
 from lm_eval_idiomalign.shortcuts.flaws import item_flaws
 
 Cells = dict[str, Cell]
@@ -68,16 +61,12 @@ def export_review(
     sheet = _PairSheet(dataset, {lang for two in wanted for lang in two}, gloss_embedder(embedder))
     pairs = [row for two in wanted for row in sheet.rows(*two)]
     items = list(_item_rows(dataset, {"-".join(two) for two in wanted}))
-    sheets = {
-        "pairs": _sheet(PAIR_COLUMNS, PAIR_SEALED, pairs),
-        "options": _sheet(ITEM_COLUMNS, ITEM_SEALED, items),
-    }
-    write_workbook(out, sheets)
+    write_workbook(out, {"pairs": _sheet(PAIR_COLUMNS, pairs), "options": _sheet(ITEM_COLUMNS, items)})
     return {"pairs": len(pairs), "options": len(items)}
 
 
-def _sheet(columns: Sequence[SheetColumn], sealed: Sequence[str], rows: list[tuple[Doubt, Cells]]) -> Sheet:
-    ordered = (cells | {"seal": seal(cells, sealed)} for _, cells in sorted(rows, key=lambda row: row[0]))
+def _sheet(columns: Layout, rows: list[tuple[Doubt, Cells]]) -> Sheet:
+    ordered = (cells | {"seal": seal(cells, columns)} for _, cells in sorted(rows, key=lambda row: row[0]))
     return Sheet(columns, ([cells.get(column.heading) for column in columns] for cells in ordered))
 
 

@@ -1,10 +1,13 @@
 """The workbook's two sheets."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 
 from lm_eval_idiomalign.core.rows import OPTION_TYPES
 from lm_eval_idiomalign.core.text import comparison_form, digest
 from lm_eval_idiomalign.files.sheets import SheetColumn
+
+Layout = tuple[SheetColumn, ...]
 
 RIVALS = ("1", "2", "3")
 WRONG_OPTIONS = OPTION_TYPES[1:]
@@ -37,7 +40,6 @@ PAIR_COLUMNS = (
     ),
     _SEAL,
 )
-PAIR_SEALED = (*(column.heading for column in PAIR_COLUMNS[:6]), *(f"rival_{number}" for number in RIVALS))
 
 ITEM_COLUMNS = (
     SheetColumn("id", 18),
@@ -53,9 +55,28 @@ ITEM_COLUMNS = (
     SheetColumn("decided", 12),
     _SEAL,
 )
-ITEM_SEALED = ("id", "reference", *WRONG_OPTIONS)
 
 
-def seal(cells: Mapping[str, object], sealed: Sequence[str]) -> str:
-    """Changes if a cell is typed over, or a sort parts the row. The letter keeps it from being a number."""
-    return "s" + digest([comparison_form(str(cells.get(column) or ""), "") for column in sealed], 8)
+_SEALED_BY_020: dict[Layout, Sequence[str]] = {
+    PAIR_COLUMNS: (*(column.heading for column in PAIR_COLUMNS[:6]), *(f"rival_{n}" for n in RIVALS)),
+    ITEM_COLUMNS: ("id", "reference", *WRONG_OPTIONS),
+}
+
+
+def seal(cells: Mapping[str, object], columns: Layout) -> str:
+    """Changes if a white cell is typed over, or a sort parts the row. The letter keeps it text."""
+    return "w" + digest([_as_saved(cells.get(c.heading)) for c in columns if not c.to_fill and c != _SEAL], 8)
+
+
+def is_sealed(cells: Mapping[str, str], columns: Layout) -> bool:
+    """A row that a person added has no seal, and passes."""
+    found = cells["seal"].lower()
+    if found.startswith("s"):
+        return found[1:] == digest([comparison_form(cells[name], "") for name in _SEALED_BY_020[columns]], 8)
+    return found in ("", seal(cells, columns))
+
+
+def _as_saved(cell: object) -> str:
+    """Without what saving may change: spaces, invisible characters and the way a number is written."""
+    text = "" if cell is None else unicodedata.normalize("NFC", str(cell))
+    return "".join(filter(str.isprintable, text)).replace(" ", "").replace(",", ".").removesuffix(".0")
