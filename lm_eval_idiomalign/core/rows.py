@@ -7,9 +7,10 @@ from typing import Literal, TypeVar
 import msgspec
 
 from lm_eval_idiomalign.core.authors_prompt import LETTERS, render_prompt
-from lm_eval_idiomalign.core.text import digest, original_wording
+from lm_eval_idiomalign.core.text import digest, fix_mojibake, original_wording
 
 CONFIGS = ("pairs", "pairs_extra", "mcq", "mcq_clean", "match")
+PAIR_TEXTS = ("source_idiom", "target_idiom", "source_gloss", "target_gloss")
 SET_SIZE = len(LETTERS)
 OptionType = Literal["reference", "lt", "lc", "ca"]
 OPTION_TYPES: tuple[OptionType, ...] = ("reference", "lt", "lc", "ca")
@@ -179,6 +180,11 @@ def subgroup(target_lang: str) -> str:
 
 def in_sets(values: Sequence[T]) -> Iterator[Sequence[T]]:
     return (values[start : start + SET_SIZE] for start in range(0, len(values), SET_SIZE))
+
+
+def repaired(pair: Pair) -> Pair:
+    """Without mojibake. Its id stays that of the dataset's row."""
+    return msgspec.structs.replace(pair, **{name: fix_mojibake(getattr(pair, name)) for name in PAIR_TEXTS})
 
 
 def with_original_wording(pair: Pair) -> Pair:

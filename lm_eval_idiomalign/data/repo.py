@@ -8,13 +8,15 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.core.rows import Pair, row_type, with_confirmed
+from lm_eval_idiomalign.core.rows import PAIR_TEXTS, Pair, row_type, with_confirmed
 from lm_eval_idiomalign.files.versions import decode_versioned
 
 MANIFEST = "idiomalign.json"
 FORMAT_VERSION = 1
 NO_LICENCE = "none"
 """The licence of whatever comes from the authors' release."""
+UNREPAIRED = "unrepaired"
+"""The column with a repaired pair's PAIR_TEXTS as its source has them. Ids and hashes are made of those."""
 
 # No part starts with a dot, so a manifest cannot point outside its folder.
 InnerPath = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*(/\w[\w.-]*)*\Z", max_length=200)]
@@ -95,6 +97,8 @@ class Manifest(msgspec.Struct, kw_only=True):
     """The languages whose new pairs go to `pairs_extra`. None stands for those that only it holds."""
     unconfirmed: list[str] = []
     """The language pairs whose balanced sets hold pairs that are not confirmed."""
+    gloss_leaks: int = 0
+    """The rows of `pairs` whose source gloss gives the reference away."""
     configs: dict[str, Config] = {}
     files: dict[InnerPath, str] = {}
     """The SHA-256 of each file that must not change."""
@@ -156,7 +160,10 @@ def read_config(folder: Path, config: str) -> list[Any]:
     data = pyarrow.BufferReader(read_file(folder, manifest, name))
     try:
         table = pyarrow.parquet.ParquetFile(data).read(use_threads=False)
-        rows = msgspec.convert(table.to_pylist(), list[kind])  # type: ignore[valid-type]
+        cells = [
+            row | dict(zip(PAIR_TEXTS, row.get(UNREPAIRED) or (), strict=False)) for row in table.to_pylist()
+        ]
+        rows = msgspec.convert(cells, list[kind])  # type: ignore[valid-type]
     except (pyarrow.ArrowException, msgspec.ValidationError) as error:
         raise IdiomAlignError(f"{folder / name} does not hold the rows it should: {error}") from None
     is_older = kind is Pair and "confirmed" not in table.column_names

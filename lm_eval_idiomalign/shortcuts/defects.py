@@ -8,7 +8,7 @@ import msgspec
 import regex
 
 from lm_eval_idiomalign.core.authors_prompt import LETTERS
-from lm_eval_idiomalign.core.rows import Item, MatchItem, Pair, Row, firsts
+from lm_eval_idiomalign.core.rows import Item, MatchItem, Pair, Row, firsts, repaired
 from lm_eval_idiomalign.core.text import comparison_form, fix_mojibake
 from lm_eval_idiomalign.shortcuts import flaws
 from lm_eval_idiomalign.shortcuts.flaws import gloss_leaks, unbalanced_items
@@ -101,7 +101,7 @@ def pair_defects(rows: Sequence[Pair]) -> list[Defect]:
             "mojibake",
             "error",
             "Text is garbled (mojibake)",
-            lambda p: _garbled(p.source_idiom, p.target_idiom, p.source_gloss, p.target_gloss),
+            lambda p: repaired(p) != p,
         ),
         (
             "page_title",

@@ -40,7 +40,8 @@ def test_alignment_is_that_of_brute_force_in_any_order(german, english, random):
     first = [Idiom("de", f"de {n}", gloss) for n, gloss in enumerate(german)]
     second = [Idiom("en", f"en {n}", gloss) for n, gloss in enumerate(english)]
     with patch.object(align, "ENOUGH_SCORES", 1):
-        (aligned,) = align.align_all(random.sample(first + second, len(first + second)), WordEmbedder())
+        idioms = random.sample(first + second, len(first + second))
+        (aligned,) = align.align_all(idioms, WordEmbedder(), paper_rule=True)
     found = {(pair.source_idiom, pair.target_idiom) for pair in aligned.pairs() if pair.source_lang == "de"}
     assert found == brute_force(first, second)
 
@@ -94,6 +95,22 @@ def test_few_scores_get_a_cutoff_that_does_not_depend_on_them():
     assert [match.outcome for match in whole.matches] == ["kept", "kept", "below_cutoff"]
     assert whole.scores.is_fixed
     assert whole.scores.cutoff == part.scores.cutoff
+
+
+def test_equal_glosses_are_kept_and_play_no_part_in_the_cutoff():
+    def kept(equal, **options):
+        glosses = [(f"a{n} b{n} c{n} d{n}", f"a{n} b{n} c{n} e{n}") for n in range(120)]
+        glosses += [(f"To f{n}.", f"to f{n}") for n in range(equal)]
+        idioms = [
+            Idiom(lang, str(n), gloss)
+            for n, two in enumerate(glosses)
+            for lang, gloss in zip(("de", "en"), two, strict=True)
+        ]
+        (aligned,) = align.align_all(idioms, WordEmbedder(), **options)
+        return sum(match.outcome == "kept" for match in aligned.matches)
+
+    assert kept(60, paper_rule=True) == 60
+    assert kept(60) == 60 + kept(0) > 100
 
 
 def test_a_gloss_is_embedded_once_for_each_model_even_across_an_interruption():

@@ -1,5 +1,6 @@
 import json
 
+import pyarrow.parquet as pq
 import pytest
 from huggingface_hub import DatasetCard
 
@@ -7,6 +8,7 @@ from idiomalign_builder import build as builder
 from idiomalign_builder.build import build
 from idiomalign_builder.convert import convert
 from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.rows import PAIR_TEXTS
 from lm_eval_idiomalign.data import repo
 from lm_eval_idiomalign.data.benchmark import open_benchmark
 from tests.builder.helpers import (
@@ -139,7 +141,14 @@ def test_a_conversion_has_the_rows_of_the_release(release, tmp_path, monkeypatch
         assert open_benchmark(tmp_path).rows(config) == open_benchmark(release).rows(config)
     assert open_benchmark(tmp_path).label("mcq") == "release"
     assert (manifest.licence, len(manifest.configs)) == (repo.NO_LICENCE, 5 + 36 + 42)
-    assert "has no licence" in (tmp_path / "README.md").read_text()
+    assert open_benchmark(tmp_path).label("pairs") == "release"
+    card = (tmp_path / "README.md").read_text()
+    assert all(text in card for text in ("has no licence", "`mcq` keeps the authors' prompts", "look worse"))
+    for config in ("pairs", "pairs_extra", "en-fr"):
+        rows = pq.read_table(tmp_path / f"data/{config}.parquet").to_pylist()
+        assert not any("Ã" in row[column] for row in rows for column in PAIR_TEXTS)
+    shown = {row["source_idiom"]: row["unrepaired"] for row in rows}
+    assert shown["aux abonnés absents"][0] == "aux abonnÃ©s absents"
 
 
 def test_convert_refuses_another_folder(dataset, tmp_path):

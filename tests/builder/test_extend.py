@@ -20,6 +20,7 @@ from tests.builder.helpers import (
     italian,
     write_table,
 )
+from tests.support.harness import evaluate
 
 CONFIGS = ("pairs", "pairs_extra", "mcq", "mcq_clean", "match")
 READY_MADE = ("Source language", "Source idiom", "Target language", "Target idiom", "Meaning")
@@ -112,6 +113,32 @@ def test_ready_made_pairs_are_confirmed_whatever_their_glosses(dataset, tmp_path
     assert (manifest.sources[-1].pairs, manifest.reviewers) == (3, [])
     with pytest.raises(IdiomAlignError, match="line 2: the pair has no English meaning"):
         extend(dataset, tmp_path, [("it", "a b", "en", "c d", "TODO")], READY_MADE)
+
+
+def test_a_table_brings_an_additional_language_into_pairs_unless_it_is_extra(tmp_path):
+    base, table = tmp_path / "base", write_table(tmp_path / "t.csv", demo_lexicon("de", "en", "zh"))
+    build([table], base, WordEmbedder(), extra=["zh"])
+    old = open_benchmark(base).direction("pairs_extra", "zh_en")[0]
+    rows = [
+        ("zh", "眼冒金星", "en", "see stars", "dazed"),
+        ("zh", old.source_idiom, "en", old.target_idiom, "its meaning"),
+    ]
+    _, data = extend(base, tmp_path, rows, READY_MADE, languages=["zh", "en"])
+    assert partners(data, "zh_en") == {"眼冒金星": "see stars", old.source_idiom: old.target_idiom}
+    assert data.pairs_extra() == [p for p in open_benchmark(base).pairs_extra() if p.pair_id != old.pair_id]
+    _, data = extend(base, tmp_path, rows, READY_MADE, languages=["en"], extra=["zh"])
+    assert data.pairs() == open_benchmark(base).pairs()
+
+
+def test_ready_made_korean_pairs_reach_the_tasks(release, tmp_path, monkeypatch):
+    rows = [
+        ("ko", f"관용구 {n}", "en", idiom, gloss) for n, (_, idiom, gloss) in enumerate(demo_lexicon("en"))
+    ]
+    _, data = extend(release, tmp_path, rows, READY_MADE, languages=["ko", "en"])
+    assert data.label("pairs_extra") == "release"
+    monkeypatch.setenv("IDIOMALIGN_DATA", str(tmp_path / "out"))
+    assert evaluate("dummy", "gidiomalign_match_ko_en")["n-samples"]["gidiomalign_match_ko_en"]["effective"]
+    assert len(partners(data, "ko_en")) >= len(rows)
 
 
 def test_a_stored_dataset_keeps_its_hashes_and_gains_sets(stored, tmp_path):

@@ -1,16 +1,28 @@
 import base64
+import hashlib
 import json
+import os
+import subprocess
+import sys
+from urllib.parse import unquote, urlsplit
 
 import pytest
 import yaml
 from huggingface_hub import constants
 
+from idiomalign_builder.build import build
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.data import repo
-from tests.builder.helpers import contents, idiomalign
+from lm_eval_idiomalign.data.benchmark import open_benchmark
+from tests.builder.helpers import WordEmbedder, contents, embedding_server, idiomalign
+from tests.support.harness import run_lm_eval, saved_results
 from tests.support.server import LoopbackServer, QuietHandler
 
 SHA = "a" * 40
+
+
+def _oid(data):
+    return hashlib.sha1(data).hexdigest()
 
 
 class _Hub(QuietHandler):
@@ -23,9 +35,38 @@ class _Hub(QuietHandler):
             self.send_response(404)
             self.send_header("X-Error-Code", "RepoNotFound")
             self.end_headers()
+        elif "/resolve/" in self.path:
+            self.send_file()
+        elif "/tree/" in self.path:
+            self.answer(self.listing())
         else:
             siblings = [{"rfilename": name} for name in hub.files]
             self.answer({"id": "me/idioms", "sha": SHA, "private": hub.private, "siblings": siblings})
+
+    def do_HEAD(self):
+        self.send_file()
+
+    def send_file(self):
+        data = self.server.files.get(unquote(urlsplit(self.path).path).split("/", 6)[-1])
+        self.send_response(404 if data is None else 200)
+        self.send_header(*(("X-Error-Code", "EntryNotFound") if data is None else ("ETag", _oid(data))))
+        self.send_header("X-Repo-Commit", SHA)
+        self.send_header("Content-Length", str(len(data or b"")))
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(data or b"")
+
+    def listing(self):
+        files = [
+            {"type": "file", "path": name, "size": len(data), "oid": _oid(data)}
+            for name, data in self.server.files.items()
+        ]
+        entries = [*files, *({"type": "directory", "path": name, "oid": SHA} for name in ("data", "plots"))]
+        url = urlsplit(self.path)
+        folder = url.path.split("/", 7)[7:] or [""]
+        if "recursive=true" in url.query.lower():
+            return [entry for entry in entries if entry["path"].startswith(folder[0])]
+        return [entry for entry in entries if entry["path"].rpartition("/")[0] == folder[0]]
 
     def do_POST(self):
         hub, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))
@@ -143,3 +184,39 @@ def test_a_bad_name_a_changed_file_and_a_bad_token_are_named(dataset, hub, monke
     (dataset / "data/de-en.parquet").write_bytes(b"changed")
     with pytest.raises(IdiomAlignError, match="does not match its hash"):
         idiomalign("publish", dataset, "me/idioms")
+
+
+_LOAD = """
+import json, datasets
+datasets.config.USE_PARQUET_EXPORT = False  # That asks another host.
+print(json.dumps([datasets.load_dataset("me/idioms", c, split="test")["id"][:] for c in ("pairs", "match")]))
+"""
+
+
+def test_wiktionarys_tables_are_built_published_loaded_and_scored(shared_data, hub, tmp_path):
+    tables, out = [str(path) for path in (shared_data / "wiktionary-idioms").glob("*.csv")], tmp_path / "out"
+    credit = "Wiktionary's contributors"
+    funnel = build(tables, out, WordEmbedder(), licence="cc-by-sa-3.0", credit=credit).build
+    assert (len(funnel.entries), len(funnel.alignments)) == (17, 136)
+    assert not any(pair.stated for pair in funnel.alignments.values())  # No table is English.
+    idiomalign("publish", out, "me/idioms", "--public")
+    assert (hub.private, b"license: cc-by-sa-3.0" in hub.files["README.md"]) == (False, True)
+
+    environment = {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path / "hf"), "HF_UPDATE_DOWNLOAD_COUNTS": "0"}
+    environment |= {"HF_HUB_CACHE": str(tmp_path / "hf/hub"), "HF_HUB_DISABLE_TELEMETRY": "1"}
+    printed = subprocess.check_output([sys.executable, "-c", _LOAD], env=os.environ | environment)
+    data = open_benchmark(out)
+    assert json.loads(printed) == [[row.id for row in data.rows(config)] for config in ("pairs", "match")]
+
+    embeddings = embedding_server()
+    environment |= {"IDIOMALIGN_DATA": "me/idioms", "IDIOMALIGN_LANGUAGES": "es,pl"}
+    tasks = {"gidiomalign_match_cloze": "match", "gidiomalign_gen": "pairs"}
+    run_lm_eval(
+        *("--model", "dummy", "--tasks", ",".join(tasks), "--output_path", tmp_path / "results"),
+        env=environment | {"IDIOMALIGN_EMBEDDER": f"{embeddings.url}/v1#words"},
+    )
+    embeddings.close()
+    results = saved_results(tmp_path / "results")
+    for task, config in tasks.items():
+        assert results["n-samples"][f"{task}_es_pl"]["effective"] == len(data.direction(config, "es_pl")) > 0
+        assert data.digest(config) in json.dumps(results["configs"][f"{task}_es_pl"]["metadata"])

@@ -1,9 +1,12 @@
 import shutil
+import subprocess
+import sys
 from contextlib import nullcontext
 
 import openpyxl
 import pytest
 
+from idiomalign_builder.alignment import vectors
 from idiomalign_builder.build import build
 from idiomalign_builder.convert import convert
 from idiomalign_builder.workbook.apply import apply_review
@@ -13,7 +16,7 @@ from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.data.benchmark import open_benchmark
 from lm_eval_idiomalign.data.repo import Reviewer
 from lm_eval_idiomalign.files.folders import LEDGER
-from tests.builder.helpers import WordEmbedder, contents, demo_lexicon, italian, write_table
+from tests.builder.helpers import WordEmbedder, contents, demo_lexicon, idiomalign, italian, write_table
 from tests.builder.test_distract import run as distract
 
 pytestmark = pytest.mark.slow
@@ -24,6 +27,15 @@ ITALIAN = [
     ("it", "=fare nulla", "purple orange"),
     ("it", "fare la luna", f"{italian(14)[13][2]} yes"),
 ]
+NO_IDIOMS = (
+    "N/A",
+    "No equivalent.",
+    "no good English idiom",
+    True,
+    "not sure",
+    "kick it / bite it",
+    "a b; c d",
+)
 
 
 class Workbook:
@@ -137,7 +149,13 @@ def test_an_accepted_pair_unseats_the_embedders_but_not_a_persons(book):
         ({"idiom": "sconosciuto", "seal": "", "decision": "accept"}, "has no Italian idiom 'sconosciuto'"),
         ({"decision": "accept", "new_partner": "a b"}, "both accepts the partner and types another"),
         ({"decision": 2, "new_partner": "a b"}, "both picks rival 2"),
-        ({"new_partner": "N/A"}, "take one idiom"),
+        ({"gloss": f"{ITALIAN[-1][2].upper()}!"}, "a white cell was changed"),
+        *(
+            ({column: "reject"}, "a white cell")
+            for column in ("decided", "confirmed", "score", "rival_1_gloss")
+        ),
+        *(({"new_partner": text}, "take one idiom") for text in NO_IDIOMS),
+        ({"new_partner": ENGLISH[20], "new_gloss": "purple"}, "'new_gloss' says otherwise"),
         ({"new_partner": ENGLISH[0]}, "two Italian partners"),
     ],
 )
@@ -147,6 +165,101 @@ def test_a_bad_row_is_named_and_nothing_is_applied(book, cells, message):
     with pytest.raises(IdiomAlignError, match=f"sheet 'pairs', row 2.*{message}"):
         book.apply()
     assert contents(book.folder) == before
+
+
+def typed(folder, idiom):
+    """Its English partner with that one's gloss."""
+    pairs = open_benchmark(folder).direction("pairs", "it_en")
+    return [(pair.target_idiom, pair.target_gloss) for pair in pairs if pair.source_idiom == idiom]
+
+
+def test_a_changed_row_replaces_its_own_reviewers_choice(book):
+    rival = book.row("fare il pane")["rival_1"]
+    book.fill("fare il pane", decision=1).apply()
+    book.fill("fare il pane", decision="reject")
+    with pytest.raises(IdiomAlignError, match=r"row \d+ goes against .* --credit 'A linguist'"):
+        book.apply("Somebody else")
+    assert list(map(str, book.apply().replaced)) == [f"{rival} = fare il pane"]
+    assert (typed(book.folder, "fare il pane"), book.apply().decisions) == ([], 0)
+    book.fill("fare il pane", decision=1).apply()
+    book.fill("fare il pane", decision="accept").apply()
+    assert [idiom for idiom, _ in typed(book.folder, "fare il pane")] == [ENGLISH[2]]
+
+
+def test_a_typed_partner_its_spelling_and_its_gloss_can_be_corrected(book, extend):
+    for text, gloss in [("sit idel", ""), ("sit idle", ""), ("Sit idle", ""), ("Sit idle", "to do nothing")]:
+        applied = book.fill("=fare nulla", new_partner=text, new_gloss=gloss).apply()
+        expected = [(text, gloss or "purple orange")]
+        assert [(idiom.text, idiom.gloss) for idiom in applied.typed] == expected
+        assert (book.apply().decisions, typed(book.folder, "=fare nulla")) == (0, expected)
+    assert "sit idel" not in (book.folder / "review/lexicon.jsonl").read_text()
+    Workbook(book.folder, "it", "en").fill("=fare nulla", new_partner="sit idle").apply()
+    extend()
+    assert typed(book.folder, "=fare nulla") == [("sit idle", "to do nothing")]
+
+
+def test_apply_lists_what_it_added_and_took_back(book, monkeypatch):
+    monkeypatch.setattr(vectors, "load_embedder", lambda spec: WordEmbedder())
+    for text in ("no great shakes", "sit idle"):
+        book.fill("=fare nulla", new_partner=text).book.save(book.path)
+        printed = idiomalign("review", "apply", book.folder, book.path)
+        assert f"New idiom (en): {text}: purple orange" in printed
+    assert "says otherwise: no great shakes = =fare nulla" in printed
+
+
+def test_applying_a_workbook_twice_spares_an_idioms_other_partner(tmp_path):
+    rows = [("it", "vedere rosso", "en", idiom, "to be angry") for idiom in ("see red", "blow up")]
+    header = ("source_lang", "source_idiom", "target_lang", "target_idiom", "gloss")
+    build([write_table(tmp_path / "t.csv", rows, header)], tmp_path / "out", WordEmbedder())
+    book = Workbook(tmp_path / "out").fill("vedere rosso", decision="accept")
+    kept = book.row("vedere rosso")["partner"]
+    book.apply()
+    book = Workbook(tmp_path / "out")
+    book.book["pairs"].delete_rows(2)
+    book.fill("vedere rosso", decision="reject")
+    assert (book.apply().decisions, book.apply().decisions) == (1, 0)
+    assert partners(book.folder) == {"vedere rosso": kept}
+
+
+@pytest.mark.parametrize("decision", ["accept", "reject", 1])
+def test_a_decision_on_another_meaning_is_refused(book, extend, decision):
+    extend([("it", "fare il gatto", "to purr"), *ITALIAN[1:]])
+    with pytest.raises(IdiomAlignError, match=r"row \d+: in the dataset 'fare il gatto' means 'to purr'"):
+        book.fill("fare il gatto", decision=decision).apply()
+
+
+def test_the_originals_later_word_reaches_an_extension_but_not_its_own_decisions(book, tmp_path, caplog):
+    def extended():
+        build([], tmp_path / "b", WordEmbedder(), extend=book.folder)
+        return partners(tmp_path / "b")
+
+    book.fill("fare il gatto", decision="accept").fill("fare il cane", decision="accept").apply()
+    extended()
+    own = Workbook(tmp_path / "b", "it", "en").fill("fare il cane", decision="accept")
+    own.fill("=fare nulla", new_partner="sit idle").apply()
+    build([], tmp_path / "b", WordEmbedder(), extend=tmp_path / "b")
+    book.fill("fare il gatto", decision="reject").fill("fare il cane", decision="reject")
+    book.fill("=fare nulla", new_partner="loaf about").apply()
+    found = extended()
+    assert ("fare il gatto" in found, found["fare il cane"]) == (False, ENGLISH[1])
+    assert typed(tmp_path / "b", "=fare nulla") == [("sit idle", "purple orange")]
+    assert [message.partition(" on ")[2] for message in caplog.messages if "overrules" in message] == [
+        "loaf about = =fare nulla.",
+        f"{ENGLISH[1]} = fare il cane.",
+    ]
+
+
+def test_a_killed_apply_can_be_repeated(book):
+    book.fill("fare il cane", decision="reject").book.save(book.path)
+    script = (
+        "import os, sys, pathlib; from lm_eval_idiomalign.files import folders; move = folders._move\n"
+        "from idiomalign_builder.repo.dataset import rewriting\n"
+        "folders._move = lambda name, *to: (move(name, *to), name == 'idiomalign.json' and os._exit(1))\n"
+        "with rewriting(pathlib.Path(sys.argv[1])): pass"
+    )
+    subprocess.run([sys.executable, "-c", script, book.folder], check=False)
+    assert not (book.folder / "idiomalign.json").exists()
+    assert (book.apply().decisions, "fare il cane" in partners(book.folder)) == (1, False)
 
 
 def test_two_rows_that_disagree_are_both_named(book):
@@ -190,6 +303,21 @@ def test_options_are_corrected_and_a_later_writer_leaves_them(dataset):
         assert "Walk the plank" in items[first["id"]].prompt
         assert {second["id"], third["id"]}.isdisjoint([*items, *(item.id for item in data.mcq_clean())])
         distract(dataset, directions=["de_en"], limit=6, select=False, seed=5)
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        *(({column: "typed over"}, "a white cell") for column in ("idiom", "gloss", "flaws", "decided")),
+        ({"gloss": "another meaning", "seal": "", "decision": "accept"}, "'gloss' says otherwise"),
+        ({"new_lt": True}, "takes one phrase"),
+    ],
+)
+def test_a_bad_row_of_options_is_named(dataset, cells, message):
+    distract(dataset, directions=["de_en"], limit=2, select=False)
+    book = Workbook(dataset, "de", "en")
+    with pytest.raises(IdiomAlignError, match=f"sheet 'options', row 2.*{message}"):
+        book.fill(book.rows("options")[0]["id"], "options", **cells).apply()
 
 
 def test_options_that_the_person_never_saw_are_not_accepted(dataset):

@@ -22,6 +22,7 @@ from lm_eval_idiomalign.data.benchmark import open_benchmark
 from lm_eval_idiomalign.data.repo import MANIFEST, NO_LICENCE, Manifest, Source, read_file, read_manifest
 from lm_eval_idiomalign.data.sets import unconfirmed_language_pairs
 from lm_eval_idiomalign.files.folders import LEDGER, file_hash, output_folder
+from lm_eval_idiomalign.shortcuts.flaws import gloss_leaks
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,10 @@ def write_dataset(staging: Path, dataset: Dataset) -> Manifest:
     configs = pair_configs(dataset.pairs, dataset.pairs_extra)
     configs |= {"match": dataset.match, "mcq": dataset.mcq, "mcq_clean": dataset.mcq_clean}
     unconfirmed = unconfirmed_language_pairs(dataset.match, dataset.pairs)
-    manifest = msgspec.structs.replace(dataset.manifest, reviewers=credited, unconfirmed=unconfirmed)
+    leaks = sum(map(gloss_leaks, dataset.pairs))
+    manifest = msgspec.structs.replace(
+        dataset.manifest, reviewers=credited, unconfirmed=unconfirmed, gloss_leaks=leaks
+    )
     return write_repo(staging, manifest, configs)
 
 

@@ -11,8 +11,8 @@ from idiomalign_builder.alignment.records import REVIEW
 from idiomalign_builder.repo.card import CARD, render_card
 from idiomalign_builder.repo.hub_benchmark import EVAL_FILE, render_eval_file
 from lm_eval_idiomalign import __version__
-from lm_eval_idiomalign.core.rows import Pair, Row, grouped_by, row_type
-from lm_eval_idiomalign.data.repo import MANIFEST, Config, Manifest
+from lm_eval_idiomalign.core.rows import PAIR_TEXTS, Pair, Row, grouped_by, repaired
+from lm_eval_idiomalign.data.repo import MANIFEST, UNREPAIRED, Config, Manifest
 from lm_eval_idiomalign.files.folders import file_hash, file_hashes
 
 KIND = "dataset"
@@ -26,6 +26,7 @@ _TYPES = {
     "opaque": pa.bool_(),
     "options": pa.list_(pa.string()),
     "option_types": pa.list_(pa.string()),
+    UNREPAIRED: pa.list_(pa.string()),
 }
 
 
@@ -42,10 +43,9 @@ def write_repo(folder: Path, manifest: Manifest, configs: Mapping[str, Sequence[
     for name, rows in configs.items():
         if rows:
             listed[name] = Config(f"data/{name}.parquet", len(rows))
-            fields = row_type(name).__struct_fields__
-            schema = pa.schema([(field, _TYPES.get(field, pa.string())) for field in fields])
-            columns = zip(*map(msgspec.structs.astuple, rows), strict=True)
-            pq.write_table(pa.table(list(columns), schema=schema), folder / listed[name].path)
+            cells = list(map(_cells, rows))
+            schema = pa.schema([(column, _TYPES.get(column, pa.string())) for column in cells[0]])
+            pq.write_table(pa.Table.from_pylist(cells, schema), folder / listed[name].path)
     manifest = msgspec.structs.replace(
         manifest,
         written_by=WRITTEN_BY,
@@ -57,3 +57,11 @@ def write_repo(folder: Path, manifest: Manifest, configs: Mapping[str, Sequence[
         manifest.editable = manifest.editable | {name: file_hash(folder / name)}
     (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
     return manifest
+
+
+def _cells(row: Row) -> dict[str, object]:
+    if not isinstance(row, Pair):
+        return msgspec.structs.asdict(row)
+    shown = repaired(row)
+    texts = None if shown == row else [getattr(row, name) for name in PAIR_TEXTS]
+    return msgspec.structs.asdict(shown) | {UNREPAIRED: texts}

@@ -3,11 +3,8 @@
 from collections.abc import Iterable
 from difflib import SequenceMatcher
 
-import msgspec
-
 from idiomalign_builder.sources.glosses import read_pointer
-from lm_eval_idiomalign.core.rows import Pair
-from lm_eval_idiomalign.core.text import fix_mojibake
+from lm_eval_idiomalign.core.rows import Pair, repaired
 from lm_eval_idiomalign.shortcuts.flaws import is_page_title
 from lm_eval_idiomalign.shortcuts.matchers import overlap, spelling
 
@@ -20,16 +17,11 @@ _NEARLY_SAME_PIECES = 0.45
 
 def usable_pairs(pairs: Iterable[Pair]) -> list[Pair]:
     """Of one direction: its sound confirmed pairs, or all its sound pairs if too few are confirmed."""
-    sound = [pair for pair in map(_repaired, sorted(pairs, key=lambda pair: pair.id)) if _is_sound(pair)]
+    sound = [pair for pair in map(repaired, sorted(pairs, key=lambda pair: pair.id)) if _is_sound(pair)]
     confirmed = _each_idiom_once(pair for pair in sound if pair.confirmed)
     if len(confirmed) >= ENOUGH_CONFIRMED:
         return confirmed
     return _each_idiom_once(sorted(sound, key=lambda pair: not pair.confirmed))
-
-
-def _repaired(pair: Pair) -> Pair:
-    texts = ("source_idiom", "target_idiom", "source_gloss", "target_gloss")
-    return msgspec.structs.replace(pair, **{name: fix_mojibake(getattr(pair, name)) for name in texts})
 
 
 def _is_sound(pair: Pair) -> bool:
