@@ -141,7 +141,9 @@ def _accepted_pairs(dataset: Dataset, decisions: Sequence[PairDecision]) -> Iter
     known = {idiom.key: idiom for idiom in brought if idiom.lang in dataset.languages} | dataset.known
     for decision in decisions:
         if decision.accepted and all(key in known for key in decision.key):
-            yield from paired(known[decision.first.key], known[decision.second.key])
+            typed = {idiom.key: idiom for idiom in decision.typed if idiom.key not in dataset.known}
+            a, b = (typed.get(key, known[key]) for key in decision.key)
+            yield from paired(a, b)
 
 
 def _confirmed(

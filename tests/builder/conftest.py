@@ -5,7 +5,7 @@ import pytest
 from idiomalign_builder.build import build
 from idiomalign_builder.sets import making
 from tests.builder.helpers import WordEmbedder, demo_lexicon, write_table
-from tests.stored import stored  # noqa: F401
+from tests.stored import stored, stored_020  # noqa: F401
 
 
 def _without_multilingual_models(patch):

@@ -186,6 +186,35 @@ def test_a_changed_row_replaces_its_own_reviewers_choice(book):
     assert [idiom for idiom, _ in typed(book.folder, "fare il pane")] == [ENGLISH[2]]
 
 
+def test_an_unchanged_row_leaves_a_later_choice(book):
+    book.fill("fare il pane", decision="reject").apply()
+    Workbook(book.folder, "it", "en").fill("fare il pane", new_partner="sit idle", new_gloss="a").apply()
+    assert (book.apply().decisions, typed(book.folder, "fare il pane")) == (0, [("sit idle", "a")])
+
+
+def test_two_rows_that_type_one_idiom_each_keep_their_gloss(dataset):
+    book, glosses = Workbook(dataset, "en"), {"de": "to wait", "zh": "to laze"}
+    for lang, gloss in glosses.items():
+        book.fill(demo_lexicon(lang)[0][1], new_partner="sit idle", new_gloss=gloss)
+    book.apply()
+    pairs = open_benchmark(dataset).pairs()
+    assert {p.source_lang: p.target_gloss for p in pairs if p.target_idiom == "sit idle"} == glosses
+
+
+def test_a_changed_row_of_a_workbook_that_020_applied_is_named(stored_020, tmp_path):
+    folder, book = (
+        shutil.copytree(stored_020 / "reviewed", tmp_path / "old"),
+        openpyxl.load_workbook(stored_020 / "review.xlsx"),
+    )
+    assert apply_review(folder, stored_020 / "review.xlsx", "A test", WordEmbedder()).decisions == 0
+    header = [cell.value for cell in book["pairs"][1]]
+    cells = (row[header.index("decision")] for row in book["pairs"].iter_rows())
+    next(cell for cell in cells if str(cell.value) in "123").value = "reject"
+    book.save(tmp_path / "changed.xlsx")
+    with pytest.raises(IdiomAlignError, match="goes against"):
+        apply_review(folder, tmp_path / "changed.xlsx", "A test", WordEmbedder())
+
+
 def test_a_typed_partner_its_spelling_and_its_gloss_can_be_corrected(book, extend):
     for text, gloss in [("sit idel", ""), ("sit idle", ""), ("Sit idle", ""), ("Sit idle", "to do nothing")]:
         applied = book.fill("=fare nulla", new_partner=text, new_gloss=gloss).apply()

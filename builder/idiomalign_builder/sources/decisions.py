@@ -38,6 +38,8 @@ class PairDecision(TwoIdioms, frozen=True, omit_defaults=True, tag_field="about"
     by: str = ""
     table: str = ""
     """The source that gave the pair ready-made. Empty for a decision made in a review."""
+    row: str = ""
+    """The seal of the workbook's row, by which a change to that row is known."""
     inherited: bool = False
     """Copied from the extended dataset, whose later word replaces it."""
 

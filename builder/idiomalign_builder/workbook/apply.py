@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from idiomalign_builder.alignment.vectors import gloss_embedder
 from idiomalign_builder.repo.dataset import Dataset, read_dataset, rewriting, write_dataset
 from idiomalign_builder.revising import revised, with_options
@@ -24,14 +26,7 @@ from idiomalign_builder.sources.decisions import (
 )
 from idiomalign_builder.sources.lexicon import Idiom, IdiomKey, headword, idiom_key
 from idiomalign_builder.sources.tables import cell_language, is_placeholder
-from idiomalign_builder.workbook.layout import (
-    ITEM_COLUMNS,
-    PAIR_COLUMNS,
-    RIVALS,
-    WRONG_OPTIONS,
-    Layout,
-    is_sealed,
-)
+from idiomalign_builder.workbook.layout import ITEM_COLUMNS, PAIR_COLUMNS, RIVALS, WRONG_OPTIONS, check_seal
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.languages import language_name
 from lm_eval_idiomalign.core.rows import grouped_by
@@ -58,6 +53,7 @@ _REMARK = re.compile(
     r"|(?:not |un)sure|(?:i )?do(?: no|n')t know|no idea|nothing|maybe|same|skip|delete|remove|wrong"
 )
 _SEVERAL = re.compile(r"[\n;|；／]|(?<!\d)/")
+_EXPORT_AGAIN = "Delete the row, and judge it in a new export."
 _SHOWN = 20
 
 
@@ -128,7 +124,7 @@ class _Reader:
         return [decision for decision, _ in self._found.values() if not self._is_recorded(decision)]
 
     def _on_pair(self, record: Record) -> Iterator[PairDecision]:
-        _check_seal(
+        check_seal(
             record, PAIR_COLUMNS, "Type a partner under new_partner, and correct a gloss in its source."
         )
         word, typed = _word(record, _WORDS | _PICKS), record["new_partner"]
@@ -160,9 +156,9 @@ class _Reader:
             )
         else:
             chosen = partner if word == "accept" else None
-        decisions = [self._decision(own, chosen, accepted=True)] if chosen else []
+        decisions = [self._decision(record, own, chosen, accepted=True)] if chosen else []
         if partner and not (chosen and chosen.key == partner.key):
-            decisions.append(self._decision(own, partner, accepted=False))
+            decisions.append(self._decision(record, own, partner, accepted=False))
         if not all(map(self._is_recorded, decisions)):
             shown = {"gloss": own, "partner_gloss": partner, f"rival_{word}_gloss": chosen}
             for column, idiom in shown.items():
@@ -177,12 +173,10 @@ class _Reader:
         if known := self._dataset.known.get(key):
             glosses = [known.gloss, *(pair.source_gloss for pair in self._paired.get(key, []))]
             if _folded(record[column]) not in map(_folded, glosses):
-                advice = (
-                    "Clear it" if column == "new_gloss" else "Delete the row, and judge it in a new export"
-                )
+                advice = "Clear it." if column == "new_gloss" else _EXPORT_AGAIN
                 raise IdiomAlignError(
                     f"{record.place}: in the dataset {known.text!r} means {known.gloss!r}, "
-                    f"and '{column}' says otherwise. {advice}."
+                    f"and '{column}' says otherwise. {advice}"
                 )
 
     def _side(self, record: Record, column: str, lang: str) -> Idiom:
@@ -214,15 +208,15 @@ class _Reader:
         known = self._dataset.known.get(own.key)
         return Idiom(lang, headword(text), gloss or (known.gloss if known else record.need("new_gloss")))
 
-    def _decision(self, own: Idiom, partner: Idiom, accepted: bool) -> PairDecision:
+    def _decision(self, record: Record, own: Idiom, partner: Idiom, accepted: bool) -> PairDecision:
         first, second = sorted((own, partner))
         # An earlier decision may be all that holds an idiom's gloss.
         if not partner.gloss and (earlier := self._earlier_pairs.get(both_keys(own.key, partner.key))):
             first, second = earlier.first, earlier.second
-        return PairDecision(first, second, accepted, self._credit)
+        return PairDecision(first, second, accepted, self._credit, row=record["seal"])
 
     def _on_item(self, record: Record) -> Iterator[ItemDecision]:
-        _check_seal(record, ITEM_COLUMNS, f"Type options under {', '.join(_NEW_OPTIONS)}.")
+        check_seal(record, ITEM_COLUMNS, f"Type options under {', '.join(_NEW_OPTIONS)}.")
         word, id = _word(record, _WORDS), record["id"]
         typed = {kind: record[f"new_{kind}"] for kind in WRONG_OPTIONS if record[f"new_{kind}"]}
         if not word and not typed:
@@ -241,8 +235,7 @@ class _Reader:
         untouched = [kind for kind in WRONG_OPTIONS if kind not in typed and record[kind]]
         if any(_folded(record[kind]) != _folded(options[kind]) for kind in untouched):
             raise IdiomAlignError(
-                f"{record.place}: the item now has other options than this row shows. "
-                "Delete the row, and judge the item in a new export."
+                f"{record.place}: the item now has other options than this row shows. {_EXPORT_AGAIN}"
             )
         for kind, text in typed.items():
             if not _is_one_idiom(text):
@@ -268,20 +261,14 @@ class _Reader:
         for key, earlier in self._earlier_pairs.items():
             if not earlier.accepted or earlier.table or key in self._found:
                 continue
-            notes = {f"accepted {idiom.text}" for idiom in (earlier.first, earlier.second)}
             for row in filter(None, map(self._outdated.get, sorted(seats(key)))):
-                if notes & set(row["decided"].split("; ")):  # It is older than the row.
-                    continue
-                if earlier.by == self._credit:
-                    self._found[key] = (
-                        PairDecision(earlier.first, earlier.second, False, earlier.by),
-                        row.place,
-                    )
+                if earlier.row and (earlier.row, earlier.by) == (row["seal"], self._credit):
+                    self._found[key] = replace(earlier, accepted=False, inherited=False), row.place
                     self.replaced.append(earlier)
-                else:
+                elif earlier.row in ("", row["seal"]):
                     yield (
                         f"{row.place} goes against {earlier}, accepted with --credit {earlier.by!r}. "
-                        "Give that credit, or delete the row and judge it in a new export."
+                        f"{_EXPORT_AGAIN}"
                     )
 
     def _is_recorded(self, decision: Decision) -> bool:
@@ -333,11 +320,3 @@ def _word(record: Record, words: dict[str, str]) -> str:
             f"{record.place}: 'decision' is one of {choices}, not {record['decision'][:40]!r}."
         )
     return words.get(written, "")
-
-
-def _check_seal(record: Record, columns: Layout, instead: str) -> None:
-    if not is_sealed(record.values, columns):
-        raise IdiomAlignError(
-            f"{record.place} is not a row that was exported: a white cell was changed or removed. "
-            f"Undo that. {instead}"
-        )

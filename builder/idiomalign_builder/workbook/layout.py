@@ -3,8 +3,10 @@
 import unicodedata
 from collections.abc import Mapping, Sequence
 
+from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.rows import OPTION_TYPES
 from lm_eval_idiomalign.core.text import comparison_form, digest
+from lm_eval_idiomalign.files.columns import Record
 from lm_eval_idiomalign.files.sheets import SheetColumn
 
 Layout = tuple[SheetColumn, ...]
@@ -68,12 +70,16 @@ def seal(cells: Mapping[str, object], columns: Layout) -> str:
     return "w" + digest([_as_saved(cells.get(c.heading)) for c in columns if not c.to_fill and c != _SEAL], 8)
 
 
-def is_sealed(cells: Mapping[str, str], columns: Layout) -> bool:
-    """A row that a person added has no seal, and passes."""
-    found = cells["seal"].lower()
+def check_seal(record: Record, columns: Layout, instead: str) -> None:
+    """Refuse a row whose white cells were changed. A row that a person added has no seal, and passes."""
+    found, expected = record["seal"].lower(), seal(record.values, columns)
     if found.startswith("s"):
-        return found[1:] == digest([comparison_form(cells[name], "") for name in _SEALED_BY_020[columns]], 8)
-    return found in ("", seal(cells, columns))
+        expected = "s" + digest([comparison_form(record[name], "") for name in _SEALED_BY_020[columns]], 8)
+    if found and found != expected:
+        raise IdiomAlignError(
+            f"{record.place} is not a row that was exported: a white cell was changed or removed. "
+            f"Undo that. {instead}"
+        )
 
 
 def _as_saved(cell: object) -> str:
