@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from itertools import compress
 from typing import Literal, TypeVar
 
 import msgspec
@@ -35,9 +36,11 @@ class Defect(msgspec.Struct, frozen=True):
 def _counted(
     rows: Sequence[R], unit: str, *checks: tuple[str, Severity, str, Callable[[R], object]]
 ) -> list[Defect]:
+    # A row meets all checks at once, while its folded texts are still in the cache.
+    results = [tuple(bool(has_it(row)) for _, _, _, has_it in checks) for row in rows]
     found = []
-    for name, severity, description, has_it in checks if rows else ():
-        ids = [row.id for row in rows if has_it(row)]
+    for (name, severity, description, _), hits in zip(checks, zip(*results, strict=True), strict=False):
+        ids = [row.id for row in compress(rows, hits)]
         found.append(Defect(name, description, severity, len(ids), len(rows), unit, ids[:_EXAMPLES]))
     return found
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, islice
 from pathlib import Path
 
 import numpy as np
@@ -98,13 +98,13 @@ class _PairSheet:
             key = idiom.key
             partners = self._pairs.get((key, other), {})
             candidates = (
-                (self._idioms[other][n], float(score)) for n, score in zip(indexes, scores, strict=True)
-            )
-            rivals = [
                 (rival, score)
-                for rival, score in candidates
+                for rival, score in zip(
+                    map(self._idioms[other].__getitem__, indexes), scores.tolist(), strict=True
+                )
                 if rival.key not in partners and both_keys(key, rival.key) not in self._decided
-            ][: len(RIVALS)]
+            )
+            rivals = list(islice(candidates, len(RIVALS)))
             cells = self._idiom_cells(idiom, other, rivals)
             for partner, pair in partners.items():
                 yield self._paired(

@@ -1,5 +1,6 @@
 """The workbook's two sheets."""
 
+import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 
@@ -13,6 +14,7 @@ Layout = tuple[SheetColumn, ...]
 
 RIVALS = ("1", "2", "3")
 WRONG_OPTIONS = OPTION_TYPES[1:]
+_UNSEEN = re.compile(r"[\s\x00-\x1f\x7f\ufeff]")
 _SEAL = SheetColumn("seal", 12, hint="Shows that the row's white cells are as they were exported. Leave it.")
 
 PAIR_COLUMNS = (
@@ -67,7 +69,10 @@ _SEALED_BY_020: dict[Layout, Sequence[str]] = {
 
 def seal(cells: Mapping[str, object], columns: Layout) -> str:
     """Changes if a white cell is typed over, or a sort parts the row. The letter keeps it text."""
-    return "w" + digest([_as_saved(cells.get(c.heading)) for c in columns if not c.to_fill and c != _SEAL], 8)
+    white = (cells.get(column.heading) for column in columns[:-1] if not column.to_fill)
+    text = "|".join("" if cell is None else str(cell).removesuffix(".0") for cell in white)
+    # Saving may change spaces, invisible characters and the decimal mark.
+    return "w" + digest(_UNSEEN.sub("", unicodedata.normalize("NFC", text)).replace(",", "."), 8)
 
 
 def check_seal(record: Record, columns: Layout, instead: str) -> None:
@@ -80,9 +85,3 @@ def check_seal(record: Record, columns: Layout, instead: str) -> None:
             f"{record.place} is not a row that was exported: a white cell was changed or removed. "
             f"Undo that. {instead}"
         )
-
-
-def _as_saved(cell: object) -> str:
-    """Without what saving may change: spaces, invisible characters and the way a number is written."""
-    text = "" if cell is None else unicodedata.normalize("NFC", str(cell))
-    return "".join(filter(str.isprintable, text)).replace(" ", "").replace(",", ".").removesuffix(".0")
