@@ -68,6 +68,19 @@ def test_each_set_stands_in_both_directions_whatever_the_order_of_the_pairs():
     assert made(rows[::-1]) == items
 
 
+def test_stated_pairs_stand_in_sets_although_their_glosses_are_unlike():
+    stated = [
+        replace(row, confirmed=True, stated=True)
+        for n in range(40)
+        for row in both_directions(
+            ("de", "en"), (idiom("de", n), idiom("en", n)), (f"a{n} b{n}", f"c{n} d{n}")
+        )
+    ]
+    assert {item.id for item in made(stated + pairs(range(40, 50), confirmed=False))} == {
+        p.id for p in stated
+    }
+
+
 @pytest.mark.parametrize("gloss", ["same b{n}", "a{n} same"])
 def test_pairs_that_either_embedder_finds_close_are_kept_apart(gloss):
     close = [pair(n, gloss=gloss.format(n=n)) for n in range(6)]

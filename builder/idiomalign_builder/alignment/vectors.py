@@ -8,7 +8,7 @@ import numpy as np
 from tqdm import tqdm
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.core.rows import grouped_by
+from lm_eval_idiomalign.core.rows import Pair, grouped_by
 from lm_eval_idiomalign.core.settings import cache_dir
 from lm_eval_idiomalign.core.text import digest
 from lm_eval_idiomalign.embedding import load_embedder
@@ -33,6 +33,13 @@ def gloss_embedder(spec: Embedder | str | None) -> Embedder:
             "https://api.openai.com/v1#text-embedding-3-large"
         )
     return load_embedder(spec or DEFAULT_EMBEDDER)
+
+
+def typical_cosines(pairs: Sequence[Pair], sources: Vectors, targets: Vectors) -> tuple[float, float]:
+    """Of unrelated glosses, and of a pair's own two. A stated pair's are unlike: one is only a name."""
+    cosines = sources @ targets.T
+    own = cosines.diagonal()[[not pair.stated for pair in pairs]]
+    return float(np.median(cosines)), float(np.median(own if len(own) else cosines.diagonal()))
 
 
 def gloss_vectors(embedder: Embedder, glosses: Sequence[str]) -> Vectors:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from idiomalign_builder.alignment.vectors import gloss_vectors
+from idiomalign_builder.alignment.vectors import gloss_vectors, typical_cosines
 from idiomalign_builder.sources.glosses import MAX_LENGTH, core_gloss
 from lm_eval_idiomalign.core.rows import Pair
 from lm_eval_idiomalign.core.text import comparison_form
@@ -25,8 +25,7 @@ class Meanings:
         sample = sorted(pairs, key=lambda pair: pair.pair_id.partition(":")[2])[:_SAMPLE]
         sources = self.vectors([pair.source_gloss for pair in sample])
         targets = self.vectors([pair.target_gloss for pair in sample])
-        cosines = sources @ targets.T
-        aligned, unrelated = float(np.median(cosines.diagonal())), float(np.median(cosines))
+        unrelated, aligned = typical_cosines(sample, sources, targets)
         self.spread = max(aligned - unrelated, 0.01)
         self.same = min(aligned, unrelated + _MOST_FOR_SAME * (1 - unrelated))
         """As close as a typical aligned pair. Opposites, which make good options, mostly stay below it."""

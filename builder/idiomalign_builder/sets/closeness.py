@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from idiomalign_builder.alignment.vectors import gloss_vectors
+from idiomalign_builder.alignment.vectors import gloss_vectors, typical_cosines
 from lm_eval_idiomalign.core.rows import Pair
 from lm_eval_idiomalign.core.text import fix_mojibake
 from lm_eval_idiomalign.embedding import DEFAULT_MODEL
@@ -34,10 +34,10 @@ class GlossScale:
     def __init__(self, embedder: Embedder, pairs: Sequence[Pair]) -> None:
         glosses = sorted({gloss for pair in pairs for gloss in (pair.source_gloss, pair.target_gloss)})
         self._vectors = dict(zip(glosses, gloss_vectors(embedder, glosses), strict=True))
-        sources, targets = self._sides(sorted(pairs, key=lambda pair: pair.id.partition(":")[2])[:_SAMPLE])
-        cosines = sources @ targets.T
-        self._zero = min(float(np.median(cosines)), _HIGHEST_ZERO.get(embedder.name, 1))
-        self._unit = max(float(np.median(cosines.diagonal())) - self._zero, 0.01)
+        sample = sorted(pairs, key=lambda pair: pair.id.partition(":")[2])[:_SAMPLE]
+        unrelated, own = typical_cosines(sample, *self._sides(sample))
+        self._zero = min(unrelated, _HIGHEST_ZERO.get(embedder.name, 1))
+        self._unit = max(own - self._zero, 0.01)
 
     def within(self, pairs: Sequence[Pair]) -> Floats:
         sources, targets = self._sides(pairs)

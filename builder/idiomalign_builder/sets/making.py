@@ -49,7 +49,10 @@ def make_sets(
     sets = arrangement_of(keep)
     if usable:
         embedders = load()
-        scales = [GlossScale(each, [pair for own in usable for pair in own]) for each in embedders.glosses]
+        measured = [pair for own in usable for pair in own]
+        if all(pair.stated for pair in measured):  # They give no scale, so the unconfirmed pairs must.
+            measured += [pair for pair in new if not pair.stated]
+        scales = [GlossScale(each, measured) for each in embedders.glosses]
         graph = PairGraph(pairs)
         for own in tqdm(usable, desc="Balanced sets", unit="language pair", delay=2, leave=False):
             for block in _blocks(firm_pairs(own, scales, graph)):
