@@ -19,7 +19,6 @@ concurrency:
 env:
   # Named, so that a failed download stops the job instead of leaving cosines unchecked.
   IDIOMALIGN_EMBEDDER: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
-  IDIOMALIGN_SIM_EMBEDDER: sentence-transformers/paraphrase-multilingual-mpnet-base-v2
 
 defaults:
   run:

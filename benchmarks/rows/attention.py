@@ -15,7 +15,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from benchmarks.measure import Row, scratch
 
@@ -88,8 +88,7 @@ def _whole(count: int) -> Callable[[], int]:
     from lm_eval_idiomalign.attention.analysis import analyse
     from lm_eval_idiomalign.attention.model import Subject
     from lm_eval_idiomalign.attention.summary import Settings
-    from lm_eval_idiomalign.data.benchmark import open_benchmark
-    from lm_eval_idiomalign.generation.scorer_parts import open_scorer
+    from lm_eval_idiomalign.tasks.registry import task_named
 
     tokenizer = AutoTokenizer.from_pretrained(MODEL)
     torch.manual_seed(0)
@@ -105,7 +104,7 @@ def _whole(count: int) -> Callable[[], int]:
     network = AutoModelForCausalLM.from_config(config, attn_implementation="eager")
     subject, scorer, pairs = (
         Subject(network, tokenizer, "random", chat=False),
-        open_scorer(open_benchmark("demo"), "pairs", {}),
+        cast(Any, task_named("gidiomalign_demo_gen").opened({}, ()).scorer),
         _pairs(count),
     )
     subject.end_tokens = set(range(0, len(tokenizer), 3))  # A random model would never stop.

@@ -87,7 +87,6 @@ def _side(scale: int, command: str, before: Sequence[str]) -> Job:
 
 def rows(scale: int) -> Iterator[Row]:
     jobs: dict[str, tuple[str, Sequence[str]]] = {
-        "`idiomalign lexicon`": ("lexicon {}/three.csv --out {}/lexicon.jsonl", ()),
         "`idiomalign build`, three languages": (_BUILD, ()),
         "`idiomalign build --extend release`, idioms": (
             "build {}/italian.csv --extend release --lang it,en --out {}/data",

@@ -103,12 +103,11 @@ class Job(NamedTuple):
         return scratch() / f"local-{self.task}-{self.limit}"
 
     def ours(self) -> Callable[[], plain.Answers]:
-        from lm_eval_idiomalign.embedding import DEFAULT_MODEL, SIM_MODEL, load_embedder
+        from lm_eval_idiomalign.embedding import load_embedder
         from lm_eval_idiomalign.readers.idiom.language import off_target
 
         if self.task == WRITTEN:
-            for name in (DEFAULT_MODEL, SIM_MODEL):
-                load_embedder(name).embed(["Loading a model is not timed."])
+            load_embedder().embed(["Loading a model is not timed."])
             off_target("Nor is loading the language identifier.", "es", "en")
         subtasks = [f"{self.task}_{name}" for name in DIRECTIONS]
         # Multiple choice is also compared by memory, so both sides write as many replies at once.

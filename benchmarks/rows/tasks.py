@@ -50,7 +50,7 @@ def _dummy(folder: Path, task: str, **options: Any) -> Callable[[], plain.Answer
 def _generation(limit: int, *, judged: bool) -> Callable[[], plain.Answers]:
     from lm_eval.models.dummy import DummyLM
 
-    from lm_eval_idiomalign.embedding import PINNED, load_embedder
+    from lm_eval_idiomalign.embedding import load_embedder
     from tests.support.server import ModelServer
 
     class Mistaken(DummyLM):
@@ -58,8 +58,7 @@ def _generation(limit: int, *, judged: bool) -> Callable[[], plain.Answers]:
             references = [request.doc["target_idiom"] for request in requests]
             return references[3:] + references[:3]
 
-    for name in PINNED:
-        load_embedder(name)
+    load_embedder()
     metadata = {"idiomalign_languages": _LANGUAGES}
     if judged:
         metadata |= {

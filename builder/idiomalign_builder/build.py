@@ -11,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from idiomalign_builder.alignment.funnel import counts_text
-from idiomalign_builder.alignment.records import write_lines, write_rejects
+from idiomalign_builder.alignment.records import write_rejects
 from idiomalign_builder.alignment.vectors import TABLE_EMBEDDER, gloss_embedder
 from idiomalign_builder.convert import open_extended
 from idiomalign_builder.pairing import open_language_pairs, pair_up
@@ -19,6 +19,7 @@ from idiomalign_builder.repo.dataset import Dataset, write_dataset
 from idiomalign_builder.repo.licences import dataset_licence, hub_licence
 from idiomalign_builder.repo.writing import KIND, WRITTEN_BY
 from idiomalign_builder.revising import revised
+from idiomalign_builder.sources.answers import read_answers
 from idiomalign_builder.sources.decisions import PairDecision, about_pairs, inherit, read_decisions, reviewed
 from idiomalign_builder.sources.entries import check_sources, read_sources
 from idiomalign_builder.sources.lexicon import Idiom, Reject, idiom_key, single_senses
@@ -54,6 +55,7 @@ def build(
     *,
     extend: str | Path | None = None,
     credit: str = "",
+    answers: Path | None = None,
     checker: AbstractContextManager[Writer] | None = None,
     paper_rule: bool = False,
 ) -> Manifest:
@@ -81,6 +83,9 @@ def build(
             )
         inherited, decisions = inherit(base.decisions, decisions)
         base = replace(base, decisions=inherited)
+        if answers:
+            own = read_answers(answers, {pair.id for pair in base.all_pairs})
+            base = replace(base, answers=[*base.answers, *own])
         if not sources and not asked:
             return write_dataset(staging, revised(base, decisions, for_sets))
 
@@ -200,14 +205,3 @@ def _credited(sources: Sequence[Source], new: _Additions, licence: str | None, c
         else source
         for source in sources
     ]
-
-
-def write_word_list(sources: Sequence[str], out: Path) -> Counter[str]:
-    """Write the single-sense idioms of `sources`, unaligned. Returns how many, and the rejects by reason."""
-    if out.suffix != ".jsonl" or out.exists():
-        raise IdiomAlignError(f"--out must name a new .jsonl file, and {out} is none.")
-    check_sources(sources)
-    found = read_sources(sources)
-    idioms, rejects = single_senses([*found.from_dumps, *found.from_tables])
-    write_lines(out, idioms)
-    return Counter(written=len(idioms)) + Counter(reject.reason for reject in (*rejects, *found.rejects))

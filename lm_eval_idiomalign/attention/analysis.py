@@ -24,11 +24,9 @@ from lm_eval_idiomalign.attention.summary import (
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.rows import Pair, rows_digest
 from lm_eval_idiomalign.core.signature import Signature
-from lm_eval_idiomalign.generation.measuring import Attempt
-from lm_eval_idiomalign.generation.metrics import contrast, score_attempt
 from lm_eval_idiomalign.generation.prompts import CONDITIONS
-from lm_eval_idiomalign.generation.scorer_parts import MeaningScorer
-from lm_eval_idiomalign.generation.task import IdiomPrompt, IdiomScorer
+from lm_eval_idiomalign.generation.scorer import GenerationEvidence, IdiomScorer
+from lm_eval_idiomalign.generation.task import IdiomPrompt
 from lm_eval_idiomalign.shortcuts.flaws import gloss_leaks
 
 _BATCHES_AT_ONCE = 4
@@ -36,7 +34,7 @@ _BATCHES_AT_ONCE = 4
 
 def analyse(
     subject: Subject,
-    scorer: MeaningScorer,
+    scorer: IdiomScorer,
     pairs: Sequence[Pair],
     settings: Settings,
     folder: Path,
@@ -60,7 +58,7 @@ def analyse(
             "sample": rows_digest(pairs),
             **subject.signature(),
             **IdiomPrompt().signed,
-            **IdiomScorer(named=scorer.signature).signed,
+            **scorer.signed,
         },
         settings=settings,
         means={
@@ -97,12 +95,12 @@ def _parts(pairs: Sequence[Pair], settings: Settings, job: str) -> Iterator[Sequ
 
 
 def _measure(
-    subject: Subject, scorer: MeaningScorer, pairs: Sequence[Pair], settings: Settings, folder: Path
+    subject: Subject, scorer: IdiomScorer, pairs: Sequence[Pair], settings: Settings, folder: Path
 ) -> tuple[dict[str, Any], Any, Any]:
-    """Each head's mean anchoring by measure and condition; each pair's two overlaps; its `sim_gain`."""
+    """Each head's mean anchoring by measure and condition; each pair's two overlaps; its `key_acc_gain`."""
     sums = {name: np.zeros((len(CONDITIONS), len(subject.layer_of))) for name in tables.MEASURES}
     overlaps: list[list[float]] = []
-    gains: list[float] = []
+    gains: list[float | None] = []
     with (
         tables.parquet(folder / "anchoring.parquet") as append_heads,
         tables.parquet(folder / "items.parquet") as append_items,
@@ -119,14 +117,18 @@ def _measure(
                 )
             measured = tables.measures(results)
             append_heads(tables.head_columns(subject, questions, measured))
-            attempts = [
-                Attempt(*asked, result.reply) for asked, result in zip(questions, results, strict=True)
+            replies = iter(result.reply for result in results)
+            evidence = scorer.measure(
+                part, [GenerationEvidence.of(p, [next(replies), next(replies)]) for p in part]
+            )
+            if scorer.embedder:  # It keeps the vectors that it compares, so memory would follow the pairs.
+                scorer.embedder.forget()
+            both = scorer.score(part, evidence, {})
+            scores = [
+                {name: own.get(f"{name}_{at}") for name in tables.SCORES} for own in both for at in CONDITIONS
             ]
-            scores = _scores(scorer, attempts)
             append_items(tables.item_columns(questions, results, measured, scores))
-            for at in range(0, len(attempts), len(CONDITIONS)):
-                both = slice(at, at + len(CONDITIONS))
-                gains.append(contrast(attempts[both], scores[both])["sim_gain"] or 0)
+            gains += [own.get("key_acc_gain") for own in both]
             for name, values in measured.items():
                 sums[name] += values.reshape(len(part), len(CONDITIONS), -1).sum(0, dtype=float)
             for heads in measured["idiom"].reshape(len(part), len(CONDITIONS), -1):
@@ -140,16 +142,7 @@ def _measure(
         for condition, total in zip(CONDITIONS, totals, strict=True)
         if not np.isnan(total).all()
     }
-    return maps, np.array(overlaps), np.array(gains)
-
-
-def _scores(scorer: MeaningScorer, attempts: Sequence[Attempt]) -> list[dict[str, float]]:
-    measurer = scorer.measurer
-    measured = measurer.measure(attempts)
-    # An embedder keeps the vectors that it compares, so memory would follow the number of pairs.
-    measurer.embedder.forget()
-    measurer.sim_embedder.forget()
-    return list(map(score_attempt, attempts, measured))
+    return maps, np.array(overlaps), np.array(gains, float)
 
 
 def _read_items(path: Path) -> dict[str, dict[str, Any]]:
@@ -185,7 +178,7 @@ def _answered(items: dict[str, dict[str, Any]], gains: Any, pairs: Sequence[Pair
     given = items["gloss"]
     columns = {
         **given,
-        "sim_gain": gains,
+        "key_acc_gain": gains,
         "pair_id": np.array([pair.pair_id for pair in pairs]),
         "target_lang": np.array([pair.target_lang for pair in pairs]),
     }
@@ -194,12 +187,13 @@ def _answered(items: dict[str, dict[str, Any]], gains: Any, pairs: Sequence[Pair
 
 def _correlations(items: dict[str, Any], seed: int) -> Iterator[Correlation]:
     for anchoring in ("gloss_relative", "gloss"):
-        for score in ("sim", "mean_sim", "sim_gain"):
+        for score in ("key_acc", "mean_sim", "key_acc_gain"):
+            own = {name: values[~np.isnan(items[score])] for name, values in items.items()}
             pooled, within = (
-                statistics.correlation(items[anchoring], items[score], items["pair_id"], groups, seed)
-                for groups in (None, items["target_lang"])
+                statistics.correlation(own[anchoring], own[score], own["pair_id"], groups, seed)
+                for groups in (None, own["target_lang"])
             )
-            yield Correlation(anchoring, score, len(items[score]), pooled, within)
+            yield Correlation(anchoring, score, len(own[score]), pooled, within)
 
 
 def _ablate(

@@ -72,15 +72,18 @@ def _heat_maps(heads: Columns) -> Figure:
 def _scatter(summary: Summary, items: Columns) -> Figure:
     figure = Figure(figsize=(9, 3.8), layout="constrained")
     found = {each.score: each.pooled for each in summary.correlations if each.anchoring == "gloss_relative"}
-    scores = {"sim": "sim (guarded)", "mean_sim": "mean_sim (plain cosine)"}
+    scores = {"key_acc": "key_acc (in the answer key)", "mean_sim": "mean_sim (plain cosine)"}
     opacity = float(np.clip(200 / summary.pairs, 0.05, 0.6))
-    for panel, (score, label) in zip(figure.subplots(1, 2, sharey=True), scores.items(), strict=True):
+    for panel, (score, label) in zip(figure.subplots(1, 2), scores.items(), strict=True):
         panel.scatter(items["gloss_relative"], items[score], s=14, alpha=opacity, color=_BLUE, linewidths=0)
         panel.set_title(
             "No correlation to compute" if found[score] is None else f"Spearman {found[score]:.2f}",
             fontsize=10,
         )
-        panel.set(xlabel=f"Relative gloss anchoring ({len(items[score]):,} answered pairs)", ylabel=label)
+        panel.set(
+            xlabel=f"Relative gloss anchoring ({np.isfinite(items[score]).sum():,} answered pairs)",
+            ylabel=label,
+        )
         panel.spines[["top", "right"]].set_visible(False)
     return figure
 

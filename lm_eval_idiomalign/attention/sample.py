@@ -1,6 +1,6 @@
 """The settings' checks and the pairs they select. Both are quick, so they come before a model loads."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from lm_eval_idiomalign.attention.summary import Settings
 from lm_eval_idiomalign.core.errors import IdiomAlignError
@@ -22,8 +22,8 @@ def check_settings(settings: Settings) -> None:
         )
 
 
-def sample(pairs: Sequence[Pair], settings: Settings) -> list[Pair]:
-    """A random draw from each direction. A larger `limit` keeps the pairs of a smaller one."""
+def sample(pairs: Sequence[Pair], settings: Settings, key: Mapping[str, Sequence[str]]) -> list[Pair]:
+    """A random draw from each direction, those with a key first. A larger `limit` keeps a smaller one's."""
     directions = by_direction(pairs)
     if not directions:
         raise IdiomAlignError("The data has no pairs.")
@@ -32,9 +32,9 @@ def sample(pairs: Sequence[Pair], settings: Settings) -> list[Pair]:
     drawn = [
         with_original_wording(pair)
         for name in dict.fromkeys(settings.directions or directions)
-        for pair in sorted(directions[name], key=lambda p: digest([settings.seed, p.id]))[
-            : settings.limit or None
-        ]
+        for pair in sorted(
+            directions[name], key=lambda p: (not key.get(p.id), digest([settings.seed, p.id]))
+        )[: settings.limit or None]
     ]
     for pair in drawn:
         if not all(text.strip() for text in (pair.source_idiom, pair.source_gloss, pair.target_idiom)):

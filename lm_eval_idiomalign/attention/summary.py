@@ -111,14 +111,16 @@ def findings(summary: Summary) -> list[str]:
             f"{overlap.overall:.2f} overall and {overlap.per_item:.2f} item by item; "
             f"chance is {overlap.chance:.2f}."
         )
-    pooled, within = summary.correlations[0].pooled, summary.correlations[0].within_language
-    if pooled is None:
-        lines.append("Gloss anchoring has no correlation with sim to report, as one of them never varies.")
+    if (found := next((each for each in summary.correlations if each.pooled), None)) is None:
+        lines.append(
+            "Gloss anchoring has no correlation with a score to report, as one of them never varies."
+        )
     else:
+        within = found.within_language
         also = "" if within is None else f", and at {within:.2f} within target languages"
         lines.append(
-            f"Over the {summary.correlations[0].pairs:,} pairs with an answer, relative gloss anchoring "
-            f"correlates with sim at {pooled:.2f}{also}."
+            f"Over {found.pairs:,} pairs with an answer, relative gloss anchoring correlates with "
+            f"{found.score} at {found.pooled:.2f}{also}."
         )
     if ablation := summary.ablation:
         lines.append(

@@ -15,7 +15,7 @@ from lm_eval_idiomalign.attention.summary import FORMAT_VERSION
 
 Columns = Mapping[str, Any]
 MEASURES = ("idiom", "idiom_relative", "gloss", "gloss_relative")
-SCORES = ("sim", "mean_sim", "copy_rate", "gloss_copy_rate", "off_target_rate", "empty_rate")
+SCORES = ("key_acc", "mean_sim", "copy_rate", "gloss_copy_rate", "off_target_rate", "empty_rate")
 
 
 @contextmanager
@@ -66,5 +66,5 @@ def item_columns(
         "idiom_tokens": [len(result.prompt.idiom) for result in results],
         "gloss_tokens": [len(result.prompt.gloss) for result in results],
         **{name: values.mean(1) for name, values in measured.items()},
-        **{name: np.array([score[name] for score in scores], dtype=float) for name in SCORES},
+        **{name: np.array([score.get(name) for score in scores], dtype=float) for name in SCORES},
     }

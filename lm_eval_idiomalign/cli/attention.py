@@ -1,7 +1,7 @@
 """`idiomalign attention`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
@@ -43,9 +43,10 @@ def attention(
     from lm_eval_idiomalign.attention.summary import Settings
     from lm_eval_idiomalign.core.errors import require
     from lm_eval_idiomalign.core.settings import setting
+    from lm_eval_idiomalign.data.answers import answer_key
     from lm_eval_idiomalign.data.benchmark import open_benchmark
     from lm_eval_idiomalign.files.folders import output_folder
-    from lm_eval_idiomalign.generation.scorer_parts import open_scorer
+    from lm_eval_idiomalign.tasks.registry import task_named
 
     for module in ("torch", "transformers", "accelerate"):
         require(module, "hf", "The attention analysis")
@@ -62,8 +63,9 @@ def attention(
     check_settings(settings)
     with output_folder(out, "attention analysis") as folder:
         benchmark = open_benchmark(data or setting("idiomalign_data"))
-        pairs = sample(benchmark.pairs(), settings)
-        scorer = open_scorer(benchmark, "pairs", {"idiomalign_embedder": embedder})
+        pairs = sample(benchmark.pairs(), settings, answer_key(benchmark).accepted)
+        given = {"idiomalign_data": data, "idiomalign_embedder": embedder or ""}
+        scorer: Any = task_named("gidiomalign_gen").opened(given, pairs).scorer
 
         from lm_eval_idiomalign.attention.analysis import analyse
         from lm_eval_idiomalign.attention.model import load_subject

@@ -27,7 +27,7 @@ _GenKwargs = Annotated[str, typer.Option("--gen_kwargs", "--gen-kwargs", help="A
 
 
 def add_commands(app: typer.Typer) -> None:
-    for command in (build, explain, lexicon, convert, distract, publish):
+    for command in (build, explain, convert, distract, publish):
         app.command()(command)
     review = typer.Typer(no_args_is_help=True, help="Correct pairs and options in a spreadsheet.")
     review.command("export")(export_review)
@@ -59,6 +59,9 @@ def build(
     paper_rule: Annotated[
         bool, typer.Option("--paper-rule", help="Pair by the paper's rule alone, with no stated pairs.")
     ] = False,
+    answers: Annotated[
+        Path | None, typer.Option(help="An answer key for the pairs of --extend: a table of id and accepted.")
+    ] = None,
     check_model: Annotated[
         str | None,
         typer.Option(
@@ -88,6 +91,7 @@ def build(
         credit=credit,
         checker=checker,
         paper_rule=paper_rule,
+        answers=answers,
     )
     if sources or lang:
         print(*funnel_lines(manifest.funnels[-1]), "", sep="\n")
@@ -132,17 +136,6 @@ def apply_review(
         print(f"New idiom ({idiom.lang}): {idiom.text}: {idiom.gloss}")
     print(*summary_lines(applied.manifest), sep="\n")
     print(f"Recorded {applied.decisions:,} new decisions in {folder}.")
-
-
-def lexicon(
-    sources: Annotated[list[str], _Sources],
-    out: Annotated[Path, typer.Option("--out", help="A new .jsonl file.")],
-) -> None:
-    """List the single-sense idioms of lexicons with their glosses, without aligning them."""
-    from idiomalign_builder.alignment.funnel import counts_text
-    from idiomalign_builder.build import write_word_list
-
-    print(f"{out}: {counts_text(write_word_list(sources, out))}")
 
 
 def explain(

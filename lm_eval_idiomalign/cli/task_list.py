@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from lm_eval_idiomalign.core.languages import language_name
 from lm_eval_idiomalign.generation.prompts import CONDITIONS
-from lm_eval_idiomalign.generation.task import IdiomScorer
+from lm_eval_idiomalign.generation.scorer import IdiomScorer
 from lm_eval_idiomalign.tasks.registry import BUNDLES, all_tasks, task_named
 from lm_eval_idiomalign.tasks.task import Metric, Task
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
@@ -85,6 +85,13 @@ class MatchItem(Row, frozen=True, gc=False):
         return render_prompt(self.source_idiom, self.source_lang, self.target_lang, self.options)
 
 
+class Answers(msgspec.Struct, frozen=True, gc=False):
+    """The idioms that count as right for the pair's row with this id."""
+
+    id: str
+    accepted: tuple[str, ...]
+
+
 R = TypeVar("R", bound=Row)
 T = TypeVar("T")
 K = TypeVar("K")
@@ -98,9 +105,9 @@ _HASHED_COLUMNS = {
 }
 
 
-def row_type(config: str) -> type[Row]:
+def row_type(config: str) -> type[Any]:
     """The type of a config's rows. A config that is named after a language pair holds pairs."""
-    types: dict[str, type[Row]] = {"mcq": Item, "mcq_clean": Item, "match": MatchItem}
+    types: dict[str, type] = {"mcq": Item, "mcq_clean": Item, "match": MatchItem, "answers": Answers}
     return types.get(config, Pair)
 
 

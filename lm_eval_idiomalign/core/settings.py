@@ -22,8 +22,6 @@ ASKING_KEYS = (
 KEYS = (
     "idiomalign_data",
     "idiomalign_embedder",
-    "idiomalign_sim_embedder",
-    "idiomalign_lexicon",
     "idiomalign_languages",
     "idiomalign_prompt",
     "idiomalign_judge",

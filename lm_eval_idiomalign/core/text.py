@@ -19,6 +19,7 @@ _INVISIBLE = regex.compile(r"[\p{Cf}\p{Variation_Selector}]")
 _SEPARATORS = regex.compile(r"(?:(?!(?<=\p{L})'\p{L})[\p{P}\s~`])+")
 _MISREAD_LEAD_BYTE = regex.compile(r"Ã|[Â-ô][^\x00-\x7f]")
 _TRIMMED_A_GRAVE = regex.compile(r"(?<=\p{Ll})Ã$")
+_HIRAGANA = {code: code - 0x60 for code in range(ord("ァ"), ord("ヶ") + 1)}
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}ー"
 """The scripts that put no space between words, for use inside a character class."""
 _NEEDLESS_SPACE = regex.compile(rf"(?<=[{UNSPACED}]) | (?=[{UNSPACED}])")
@@ -97,3 +98,7 @@ def within(place: object) -> Iterator[None]:
         yield
     except IdiomAlignError as error:
         raise IdiomAlignError(one_line(f"{place}: {error}")[:1500]) from None
+
+
+def hiragana(text: str) -> str:
+    return text.translate(_HIRAGANA)

@@ -4,18 +4,16 @@ from lm_eval_idiomalign.embedding.embedder import Embedder
 from lm_eval_idiomalign.embedding.loading import (
     DEFAULT_MODEL,
     DEFAULT_REVISION,
+    NO_EMBEDDER,
     PAPER_MODEL,
-    PINNED,
-    SIM_MODEL,
     load_embedder,
 )
 
 __all__ = [
     "DEFAULT_MODEL",
     "DEFAULT_REVISION",
+    "NO_EMBEDDER",
     "PAPER_MODEL",
-    "PINNED",
-    "SIM_MODEL",
     "Embedder",
     "load_embedder",
 ]

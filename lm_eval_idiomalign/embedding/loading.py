@@ -9,8 +9,7 @@ from lm_eval_idiomalign.embedding.local import open_folder, open_hub_model
 
 DEFAULT_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 DEFAULT_REVISION = "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"
-SIM_MODEL = "sentence-transformers/paraphrase-multilingual-mpnet-base-v2"
-PINNED = {DEFAULT_MODEL: DEFAULT_REVISION, SIM_MODEL: "4328cf26390c98c5e3c738b4460a05b95f4911f5"}
+NO_EMBEDDER = "none"
 PAPER_MODEL = "Qwen/Qwen3-Embedding-8B"
 
 
@@ -28,7 +27,7 @@ def _load(spec: str) -> Embedder:
         return open_folder(spec)
     name, _, revision = spec.partition("@")
     name = name if "/" in name else f"sentence-transformers/{name}"
-    return _hub_model(name, revision or PINNED.get(name, "main"))
+    return _hub_model(name, revision or (DEFAULT_REVISION if name == DEFAULT_MODEL else "main"))
 
 
 _hub_model = cache(open_hub_model)

@@ -1,11 +1,12 @@
-"""One key for an idiom's forms: "to rack your brains" and "rack one's brain" are the same idiom."""
+"""An idiom's forms: "to rack your brains" and "rack one's brain" are the same idiom."""
 
-from functools import lru_cache
+from collections.abc import Iterable
+from functools import lru_cache, partial
 
 import regex
 
-from lm_eval_idiomalign.core.stems import stem
-from lm_eval_idiomalign.core.text import comparison_form
+from lm_eval_idiomalign.core.stems import stem, unaccented
+from lm_eval_idiomalign.core.text import comparison_form, hiragana
 
 # Articles, pronouns and a dictionary's placeholders. Negations and prepositions carry meaning, so they stay.
 _FILLERS = {
@@ -37,12 +38,15 @@ _LIGHT_VERB = {
 _ATTACHED = {
     lang: regex.compile(pattern)
     for lang, pattern in {
+        "de": r"(?<=\w{3})t\b",  # A verb's ending, which the stemmer leaves.
         "en": r"'s\b",
-        "es": r"(?<=[aeií]r)(?:se|le)\b| a alguien\b",
-        "fr": r"\b[lsmt]'",
+        "es": r"(?<=[aeií]r)(?:se|le)\b| (?:a|de) alguien\b",
+        "fr": r"\b[lsmt]'| (?:à|de) quelqu'un\b| quelque chose\b",
+        "pt": r" (?:a|de) alguém\b",
     }.items()
 }
 _FREE_ORDER = ("de", "fi", "pl")
+"""Here the verb may stand at either end."""
 _PAST = {
     "ate": "eat", "bit": "bite", "blew": "blow", "bought": "buy", "broke": "break", "brought": "bring",
     "came": "come", "caught": "catch", "drew": "draw", "fell": "fall", "flew": "fly", "gave": "give",
@@ -55,22 +59,33 @@ _JAPANESE_ENDING = regex.compile(r"(?<=.[をがにのはも]\p{Han}{1,2})\p{Hira
 _JAPANESE_NEGATION = regex.compile(r"な[いかく]|ません|[ぬず]")
 
 
+def is_form_of(answer: str, idioms: Iterable[str], lang: str) -> bool:
+    said = _words(answer, lang)
+    turns = [said[n:] + said[:n] for n in range(len(said) if lang in _FREE_ORDER else 1)]
+    return bool(said) and any(
+        len(words := _words(idiom, lang)) == len(said) and all(map(partial(_same_word, lang), words, turn))
+        for idiom in idioms
+        for turn in turns
+    )
+
+
+def _same_word(lang: str, one: str, other: str) -> bool:
+    # Stemming is the slow part, so the first letters are compared before it.
+    return one == other or (
+        unaccented(one[0]) == unaccented(other[0]) and stem(one, lang) == stem(other, lang)
+    )
+
+
 @lru_cache(maxsize=1 << 17)
-def idiom_key(text: str, lang: str) -> str:
+def _words(text: str, lang: str) -> tuple[str, ...]:
+    """The words that make the idiom."""
     form = comparison_form(text, lang)
     if lang == "ja":
-        return _JAPANESE_ENDING.sub(lambda end: "ない" if _JAPANESE_NEGATION.search(end[0]) else "", form)
-    words = _content_words(form, lang)
+        form = _JAPANESE_ENDING.sub(lambda end: "ない" if _JAPANESE_NEGATION.search(end[0]) else "", form)
+        return (hiragana(form),) if form else ()
+    bare = _LIGHT_VERB[lang].sub("", form) if lang in _LIGHT_VERB else form
+    bare = _ATTACHED[lang].sub("", bare) if lang in _ATTACHED else bare
+    words = [word for word in bare.split() if word not in _FILLER_WORDS.get(lang, ())]
     if len(words) < 2:  # "Have it" is not "be it", and "the man" is not "a man".
-        return form.removeprefix("to ") if lang == "en" else form
-    stems = [stem(_PAST.get(word, word) if lang == "en" else word, lang) for word in words]
-    return " ".join(sorted(stems) if lang in _FREE_ORDER else stems)
-
-
-def _content_words(form: str, lang: str) -> list[str]:
-    if lang not in _FILLER_WORDS:
-        return form.split()
-    bare = _LIGHT_VERB[lang].sub("", form)
-    if lang in _ATTACHED:
-        bare = _ATTACHED[lang].sub("", bare)
-    return [word for word in bare.split() if word not in _FILLER_WORDS[lang]]
+        words = (form.removeprefix("to ") if lang == "en" else form).split()
+    return tuple(_PAST.get(word, word) if lang == "en" else word for word in words)

@@ -1,21 +1,29 @@
-"""Asking a judge what kind of answer a model gave."""
+"""Asking a judge what kind of answer a model gave, and the labelled answers on which it is checked."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib.resources import files
+from itertools import cycle
 from typing import Literal, NamedTuple, cast
+
+import msgspec
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.languages import language_name
 from lm_eval_idiomalign.core.rows import Pair
 from lm_eval_idiomalign.core.text import comparison_form, original_wording
+from lm_eval_idiomalign.data.benchmark import DEMO, Benchmark, open_benchmark
+from lm_eval_idiomalign.judge.check import CheckSample
 from lm_eval_idiomalign.judge.decider import Decider, VerdictForm, inert
 from lm_eval_idiomalign.judge.opening import JudgeRole
 from lm_eval_idiomalign.readers.verdict import VerdictReader
+from lm_eval_idiomalign.tasks.sampling import fair_order
 
 Verdict = Literal["equivalent", "paraphrase", "literal", "wrong", "unreadable"]
 VERDICTS: tuple[Verdict, ...] = ("equivalent", "paraphrase", "literal", "wrong")
 ROLE = JudgeRole("Generation", "idiomalign_judge")
 MAX_UNREADABLE = 0.05
+_SHOWN = 8
 _ALWAYS_BORNE = 2
 
 # What is the same for every prompt comes first, so that a back end can share the prefix.
@@ -48,7 +56,8 @@ _FORM: VerdictForm[Verdict] = VerdictForm(
 
 class Case(NamedTuple):
     pair: Pair
-    equivalents: Sequence[str]
+    accepted: Sequence[str]
+    """The item's key. Without one, the judge is shown the reference."""
     answer: str
 
     @property
@@ -58,7 +67,9 @@ class Case(NamedTuple):
             target_language=language_name(self.pair.target_lang),
             source=inert(original_wording(self.pair.source_idiom)),
             gloss=inert(original_wording(self.pair.source_gloss)),
-            equivalents=", ".join(map(inert, self.equivalents)),
+            equivalents=", ".join(
+                map(inert, self.accepted[:_SHOWN] or [original_wording(self.pair.target_idiom)])
+            ),
             answer=inert(self.answer),
         )
 
@@ -92,3 +103,66 @@ class IdiomJudge:
                 "The model's replies are saved: run the command again, with this judge or another."
             )
         return [self._given[key] for key in keys]
+
+
+KINDS = ("right", "paraphrase", "literal", "wrong")
+OF_EACH_LABEL = 40
+
+
+class Check(msgspec.Struct, frozen=True):
+    """Model-written, model-labelled answers to one pair."""
+
+    id: str
+    """Its pair's. The package holds none of the release's text."""
+    split: Literal["tune", "held_out"]
+    right: str
+    """An idiom with the source's meaning, other than the reference."""
+    paraphrase: str
+    literal: str
+    wrong: str
+
+
+def checks_on(benchmark: Benchmark, split: str) -> dict[Pair, Check]:
+    """One half of the release's checks if the dataset has their pairs, or else all of the demo set's."""
+    for name, data in (("release", benchmark), (DEMO, open_benchmark(DEMO))):
+        by_id = {pair.id: pair for pair in data.pairs()}
+        lines = files(__package__).joinpath(f"checks/{name}.jsonl").read_bytes()
+        checks = msgspec.json.Decoder(Check).decode_lines(lines)
+        if all(check.id in by_id for check in checks):
+            break
+    return {by_id[check.id]: check for check in checks if check.split == split or name == DEMO}
+
+
+def check_sample(benchmark: Benchmark, judge: Decider) -> CheckSample[Case]:
+    checks = checks_on(benchmark, "tune")
+    pairs = fair_order(list(checks))[:OF_EACH_LABEL]
+    kinds = [*zip(pairs, cycle(KINDS[:1])), *zip(pairs, cycle(KINDS[1:]))]
+    cases = [Case(pair, (), getattr(checks[pair], kind)) for pair, kind in kinds]
+
+    def accepts(asked: Sequence[Case]) -> list[bool | None]:
+        return [None if each == "unreadable" else each == "equivalent" for each in ask_judge(judge, asked)]
+
+    return CheckSample(
+        cases, [kind == "right" for _, kind in kinds], [case.prompt for case in cases], accepts
+    )
+
+
+def agreement(judge: Decider, checks: Mapping[Pair, Check]) -> str:
+    """A Markdown table: by target language, the share of each kind of answer that is judged equivalent."""
+    from scipy.stats import binomtest
+
+    cases = {(pair, kind): Case(pair, (), getattr(checks[pair], kind)) for pair in checks for kind in KINDS}
+    accepted = {
+        key
+        for key, verdict in zip(cases, ask_judge(judge, [*cases.values()]), strict=True)
+        if verdict == "equivalent"
+    }
+    lines = [["Judged equivalent, % [95% interval]", "Items", *KINDS], ["---"] * (2 + len(KINDS))]
+    for name in (*sorted({language_name(pair.target_lang) for pair in checks}), "All"):
+        pairs = [pair for pair in checks if name in ("All", language_name(pair.target_lang))]
+        lines.append([name, str(len(pairs))])
+        for kind in KINDS:
+            test = binomtest(sum((pair, kind) in accepted for pair in pairs), len(pairs))
+            low, high = test.proportion_ci(method="wilson")
+            lines[-1].append(f"{100 * test.statistic:.0f} [{100 * low:.0f}, {100 * high:.0f}]")
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -3,7 +3,7 @@
 import regex
 
 from lm_eval_idiomalign.core.stems import stem, unaccented
-from lm_eval_idiomalign.core.text import comparison_form
+from lm_eval_idiomalign.core.text import comparison_form, hiragana
 
 _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+")
 _POSSESSIVE = regex.compile(r"'s\b")
@@ -12,7 +12,6 @@ JOINED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Kh
 _HAS_JOINED = regex.compile(rf"[{JOINED_SCRIPTS}]")
 _JOINED_RUN = regex.compile(rf"[{JOINED_SCRIPTS}]+")
 _KANA_ENDING = regex.compile(r"(?<=\p{Han})\p{Hiragana}+$")
-_HIRAGANA = {code: code - 0x60 for code in range(ord("ァ"), ord("ヶ") + 1)}
 _SMALL_WORDS = {
     "en": "a an the my your his her its our their of to in on at for and some",
     "de": "der die das den dem des ein eine einen einem einer mein meine und",
@@ -50,4 +49,4 @@ def _plain(text: str) -> str:
 
 
 def _sounds(text: str) -> str:
-    return text.replace(" ", "").translate(_HIRAGANA)
+    return hiragana(text.replace(" ", ""))

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from lm_eval_idiomalign.core.settings import setting
-from lm_eval_idiomalign.generation.judge import Case
-from lm_eval_idiomalign.generation.judge_sample import OF_EACH_LABEL
+from lm_eval_idiomalign.generation.judge import OF_EACH_LABEL, Case
 from lm_eval_idiomalign.lotbench.items import open_items
 from lm_eval_idiomalign.lotbench.judge import check_triples, condition_prompts, oracle_prompt
 from lm_eval_idiomalign.lotbench.prompts import player_prompt
@@ -80,7 +79,7 @@ def _idiom_judge(part: Part) -> LoadRange:
     """The judge's load: nothing at least, and at most its check and one call for every answer."""
     rows = [row for own in part.rows.values() for row in own]
     some = rows[:: max(1, len(rows) // 500)]
-    sample = _verdicts([Case(row, [row.target_idiom], row.target_idiom).prompt for row in some])
+    sample = _verdicts([Case(row, (), row.target_idiom).prompt for row in some])
     calls = len(rows) * len(part.task.prompt.conditions) + 2 * OF_EACH_LABEL
     return LoadRange(Load(), Load(1, sample.input / sample.calls, sample.output / sample.calls) * calls)
 

@@ -11,7 +11,7 @@ from lm_eval_idiomalign.results.saving import Log
 from lm_eval_idiomalign.tasks.record import usage_record
 from lm_eval_idiomalign.tasks.task import Settings
 
-SCORER_KEYS = tuple(key for key in KEYS if re.match("idiomalign_.*(embedder|judge|lexicon)", key))
+SCORER_KEYS = tuple(key for key in KEYS if re.match("idiomalign_.*(embedder|judge)", key))
 
 
 class Scorers:
@@ -23,7 +23,7 @@ class Scorers:
 
     @property
     def chosen(self) -> bool:
-        """Whether the user named an embedder, a judge or a lexicon."""
+        """Whether the user named an embedder or a judge."""
         return any(setting(key, self.settings) for key in SCORER_KEYS)
 
     def measure(self, result: TaskResult, logs: Mapping[str, Log], settings: Settings) -> None:

@@ -104,7 +104,7 @@ def from_submission(folder: Path, scorers: Scorers) -> NewRun:
         }
     )
     for result in verified.results:
-        for note in () if result.outdated or result.rescored or scorers.chosen else unchecked(result):
+        for note in () if result.rescored or scorers.chosen else unchecked(result):
             _log.warning("Not checked. %s", note)
         new.logs |= _submitted_logs(result, submission, scorers.settings)
         new.groups |= result.task.members(result.rows)

@@ -75,9 +75,7 @@ def build_boards(listed: Sequence[Verified]) -> list[Board]:
     for verified in listed:
         for found in verified.results:
             order, measure = page_order(found.task), format_signature(found.measure)
-            groups.setdefault((order, bool(unchecked(found)), found.examples, measure), []).append(
-                (verified, found)
-            )
+            groups.setdefault((order, found.examples, measure), []).append((verified, found))
     boards = [_board(groups[key]) for key in sorted(groups)]
     for board, title in zip(boards, numbered([board.title for board in boards]), strict=True):
         board.title = title
@@ -92,7 +90,7 @@ def _board(group: Sequence[Contender]) -> Board:
         if source:
             keeps[f"From {language_name(source)}"] = between(source)
             keeps[f"Into {language_name(target)}"] = views.into(target)
-    baselines = [] if first.outdated else first.baselines(PRESENTATIONS[task.protocol].baselines)
+    baselines = first.baselines(PRESENTATIONS[task.protocol].baselines)
     signed = list(zip(_short_names(group), (found.signature for _, found in group), strict=True))
     title = [task.name]
     if "languages" in signature:
@@ -102,8 +100,8 @@ def _board(group: Sequence[Contender]) -> Board:
     return Board(
         ", ".join(title),
         [],
-        task.about if first.outdated else f"{task.about} Ranked by {task.headline}.",
-        views.caveats(task, signed) + unchecked(first),
+        f"{task.about} Ranked by {task.headline}." if task.scorer.ranked else task.about,
+        views.caveats(task, signed) + sorted({note for _, found in group for note in unchecked(found)}),
         views.facts(task, signature),
         views={name: _ranking(name, keeps[name], group, baselines) for name in sorted(keeps)},
     )
@@ -147,8 +145,8 @@ def _ranking(title: str, keep: Keep, group: Sequence[Contender], baselines: Sequ
             verified.folder.resolve().name,
         ]
         name = one_line(f"{model.name} (rescored)" if found.rescored else model.name)
-        rank = "" if found.outdated else count(place.rank)
-        figures = cells(partial(verified.figure, found, keep=keep)) + views.judge_cells(entry.signature)
+        rank = count(place.rank) if task.scorer.ranked else ""
+        figures = cells(partial(found.over, keep=keep)) + views.judge_cells(entry.signature)
         ties = sorted(place.ties.items(), key=lambda tie: -(tie[1] or 1))
         tied = ",\n".join(f"{names[other]} ({p_text(p)})" for other, p in ties)
         rows.append((False, [rank, name, *figures, *map(one_line, how), tied]))

@@ -1,13 +1,12 @@
 """The parts of a report that several protocols share."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from string import ascii_uppercase
 from typing import Any
 
 from lm_eval_idiomalign.core.languages import language_name
 from lm_eval_idiomalign.core.signature import Signature
-from lm_eval_idiomalign.generation import scorer_parts
 from lm_eval_idiomalign.judge.check import FIELD, OFF, judge_figures
 from lm_eval_idiomalign.lotbench.transcripts import Rules
 from lm_eval_idiomalign.report.blocks import Block, Listing
@@ -81,7 +80,7 @@ def judge_cells(signature: Signature) -> list[Cell]:
     return [figure(found[name], metric) if found else lacking for name, metric in JUDGE_METRICS.items()]
 
 
-_IDIOM_FACTS = ("data", "data_hash", *scorer_parts.FIELDS, "judge", "judge_id")
+_IDIOM_FACTS = ("data", "data_hash", "answers", "embedder", "embedder_revision", "judge", "judge_id")
 _FACTS = {
     "lotbench": ("protocol", "items", "data", "judge", *Rules.__struct_fields__),
     "lotbench_choice": ("items", "data"),
@@ -94,7 +93,7 @@ def facts(task: Task, signature: Signature) -> list[tuple[str, str]]:
     return [
         (key, signature[key])
         for key in (*_FACTS.get(task.protocol, _IDIOM_FACTS), *CHOICES)
-        if key in signature
+        if key in signature and key not in task.scorer.incidental
     ]
 
 
@@ -120,7 +119,7 @@ def caveats(task: Task, signatures: Sequence[tuple[str, Signature]]) -> list[str
     ]
 
 
-def metric_table(outcomes: Sequence[RunResult]) -> Table:
+def metric_table(outcomes: Sequence[RunResult], without: Container[str] = ()) -> Table:
     """Every metric, as the harness reports it and weighted by items."""
     task = outcomes[0].task
     both = not task.data.slicing.by_items and any(len(outcome.subtasks) > 1 for outcome in outcomes)
@@ -140,6 +139,7 @@ def metric_table(outcomes: Sequence[RunResult]) -> Table:
                 meaning(metric),
             ]
             for name, metric in task.metrics.items()
+            if name not in without
         ],
         note if both else "",
         prose=True,

@@ -1,6 +1,7 @@
 """One task's scored items. A live run, `score`, `report` and `verify` all hold them in this type."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -57,9 +58,9 @@ class TaskResult:
             )
 
     def update(self, sources: "Sources") -> None:
-        """Rescore evidence of older scoring, if `sources` has the tools that measured it."""
-        if self.outdated and (scorer := self.task.scorer.found(self.task, self.signature, sources)):
-            self.rescore(scorer)
+        """Rescore evidence of older scoring, with those of its tools that `sources` has."""
+        if self.outdated:
+            self.rescore(self.task.scorer.found(self.task, self.signature, sources))
             self.rescored = True
 
     def rescore(self, scorer: Scorer, before_each: Callable[[str], object] = str) -> None:
@@ -87,7 +88,8 @@ class TaskResult:
     @property
     def measure(self) -> Signature:
         """The signature without the run's own settings. Two runs can be compared only if this is equal."""
-        return {key: value for key, value in sorted(self.signature.items()) if key not in RUN_FIELDS}
+        left_out = (*RUN_FIELDS, *self.task.scorer.incidental)
+        return {key: value for key, value in sorted(self.signature.items()) if key not in left_out}
 
     @property
     def how_run(self) -> Signature:
@@ -124,7 +126,11 @@ class TaskResult:
 
     def over(self, metric: str, keep: Keep = everything, *, by_items: bool = False) -> Interval | None:
         """The metric over the directions that `keep` chooses."""
-        return interval(only(self.scored, keep), metric, by_items=by_items or self.task.data.slicing.by_items)
+        part = only(self.scored, keep)
+        needs_all = metric in self.task.metrics and self.task.metrics[metric].in_every_subtask
+        if needs_all and any(set(own.values[metric]) == {None} for own in part.values()):
+            return None
+        return interval(part, metric, by_items=by_items or self.task.data.slicing.by_items)
 
     def minus(self, other: "TaskResult", metric: str) -> "TaskResult":
         return TaskResult(self.task, {}, scored=differences(self.scored, other.scored, metric))
@@ -149,7 +155,10 @@ class TaskResult:
                 f"{metric},{FILTER}": mean,
                 f"{metric}_stderr,{FILTER}": "N/A" if stderr is None else stderr,
             }
-        return row
+        counts = sum(
+            (Counter(self.task.scorer.counts(self.scored[name].values)) for name in subtasks), Counter[str]()
+        )
+        return row | {f"{name},{FILTER}": count for name, count in counts.items()}
 
     @property
     def metadata(self) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from lm_eval_idiomalign.core.stats import Interval
 from lm_eval_idiomalign.core.text import is_blank, one_line, within
 from lm_eval_idiomalign.results import submission as files
 from lm_eval_idiomalign.results.result import TaskResult
-from lm_eval_idiomalign.results.scored import Keep, everything, progress
+from lm_eval_idiomalign.results.scored import progress
 from lm_eval_idiomalign.results.submission import Figure, Submission, TaskEntry
 from lm_eval_idiomalign.tasks.registry import task_named
 from lm_eval_idiomalign.tasks.slicing import subtasks_under
@@ -29,18 +29,11 @@ class Verified:
     submission: Submission
     results: list[TaskResult]
 
-    def figure(self, result: TaskResult, metric: str, keep: Keep = everything) -> Interval | None:
-        """Under older scoring that could not be redone, it is the submitter's own, over the whole task."""
-        if not result.outdated:
-            return result.over(metric, keep)
-        own = self.submission.tasks[result.task.name].scores.get(result.task.name, {}).get(metric)
-        return Interval(own.value, own.stderr) if own else None
-
     def summary(self) -> str:
         lines = [f"{self.folder}: verified ({self.submission.model.name})"]
         for result in self.results:
             metric, items = result.task.headline, sum(map(len, result.rows.values()))
-            mean = (self.figure(result, metric) or Interval(math.nan)).mean
+            mean = (result.over(metric) or Interval(math.nan)).mean
             mark = ", rescored with today's scoring" if result.rescored else ""
             lines.append(f"{result.task.name}: {metric} {mean:.4f} on {items:,} items{mark}")
             lines += [f"Not checked. {text}" for text in unchecked(result)]
@@ -48,11 +41,6 @@ class Verified:
 
 
 def unchecked(result: TaskResult) -> list[str]:
-    if result.outdated:
-        return [
-            "These are the submitter's figures under older scoring, so they are not ranked. What scored them "
-            "is not at hand to rescore them."
-        ]
     return result.task.scorer.unchecked(result.signature)
 
 
@@ -120,7 +108,7 @@ def checked_result(folder: Path, task: Task, entry: TaskEntry, sources: Sources)
     result = TaskResult(task, with_scoring_version(entry.signature))
     data, _ = find_data(task, result.signature, sources), result.examples
     if current := not result.outdated:
-        result.task = replace(task, scorer=task.scorer.found(task, result.signature, sources) or task.scorer)
+        result.task = replace(task, scorer=task.scorer.found(task, result.signature, sources))
     for subtask, rows in progress(data.rows.items(), f"Verifying {task.name}"):
         with within(subtask if subtask != task.name else files.EVIDENCE):
             result.add(
@@ -131,8 +119,6 @@ def checked_result(folder: Path, task: Task, entry: TaskEntry, sources: Sources)
     result.update(sources)
     if current:
         compare(entry.scores, figures(result))
-    elif result.outdated and task.headline not in entry.scores.get(task.name, {}):
-        raise IdiomAlignError(f"the score {task.headline} of {task.name} is missing")
     # An old signature lacks the later fields.
     result.signature = result.task.signature(data) | result.signature
     return result

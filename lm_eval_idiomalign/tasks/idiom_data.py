@@ -56,7 +56,7 @@ class IdiomData(Data):
         return open_benchmark(self.pinned or setting(self.setting, settings))
 
     def open(self, task: str, settings: Settings) -> TaskData:
-        return _sliced(self, task, self.benchmark(settings))
+        return sliced(self, task, self.benchmark(settings))
 
     def candidates(self, sources: "Sources", claimed: Signature) -> list[Settings]:
         found = super().candidates(sources, claimed)
@@ -143,7 +143,7 @@ class _Subtasks(Mapping[str, list[Any]]):
 
 
 @lru_cache(maxsize=32)
-def _sliced(data: IdiomData, task: str, benchmark: Benchmark) -> TaskData:
+def sliced(data: IdiomData, task: str, benchmark: Benchmark) -> TaskData:
     """Cached, because each of a group's subtasks opens the data."""
     subtasks = _Subtasks(data, task, benchmark)
     if not any(subtasks):

@@ -10,7 +10,8 @@ from typing import Any
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.settings import KEYS, setting
-from lm_eval_idiomalign.embedding import PINNED, Embedder, load_embedder
+from lm_eval_idiomalign.embedding import Embedder, load_embedder
+from lm_eval_idiomalign.embedding.loading import DEFAULT_MODEL, DEFAULT_REVISION, NO_EMBEDDER
 
 TOLERANCE = 0.002
 DATA_KEYS = ("idiomalign_data", "lotbench_data", "lotbench_triples")
@@ -23,7 +24,6 @@ class Sources:
     embed: bool = True
     tolerance: float = TOLERANCE
     """How far one cosine may lie from ours. Their mean may lie a tenth as far."""
-    _unavailable: set[str] = field(default_factory=set, init=False)
 
     @classmethod
     def of(cls, settings: Mapping[str, Any], *, embed: bool = True) -> "Sources":
@@ -33,19 +33,18 @@ class Sources:
         return self.given.get(key) or [setting(key)]
 
     def embedder(self, name: str, revision: str) -> Embedder | None:
-        """A chosen or a default embedder, if it is the one named. The name itself is never loaded."""
-        if not self.embed:
+        """A chosen or the default embedder, if it is the one named. The name itself is never loaded."""
+        specs = [spec for spec in self.specs("idiomalign_embedder") if spec]
+        if not (self.embed and name) or NO_EMBEDDER in specs:
             return None
-        for spec in filter(
-            None, (*self.specs("idiomalign_embedder"), *self.specs("idiomalign_sim_embedder"))
-        ):
+        for spec in specs:
             embedder = load_embedder(spec)
             if (embedder.name, embedder.revision) == (name, revision):
                 return embedder
-        if PINNED.get(name) == revision and name not in self._unavailable:
+        if (name, revision) == (DEFAULT_MODEL, DEFAULT_REVISION):
             try:
                 return load_embedder(name)
             except IdiomAlignError as error:
                 logging.getLogger(__name__).warning("Cosines will not be embedded again. %s", error)
-                self._unavailable.add(name)
+                self.embed = False
         return None

@@ -34,6 +34,8 @@ class Metric(NamedTuple):
     """Pages show the value times this."""
     decimals: int = 1
     highest: float = 1
+    in_every_subtask: bool = False
+    """Whether a group goes without it unless each of its subtasks has a value."""
 
 
 REFUSED = Metric("Prompts that the provider's filter turned down. They count as invalid or empty too.", False)
@@ -187,6 +189,20 @@ class Scorer(Part):
         return self.shown[:1]
 
     @property
+    def ranked(self) -> bool:
+        """False where no metric can be trusted to order runs."""
+        return True
+
+    @property
+    def incidental(self) -> tuple[str, ...]:
+        """The fields of its signature on which the shown metrics do not depend."""
+        return ()
+
+    def counts(self, values: Mapping[str, Sequence[float | None]]) -> dict[str, int]:
+        """Numbers of a subtask's items, for the results."""
+        return {}
+
+    @property
     def version(self) -> int:
         return self.first_version + revisions(*self.readers)
 
@@ -194,8 +210,8 @@ class Scorer(Part):
     def signed(self) -> Signature:
         return {"scoring_version": str(self.version)}
 
-    def found(self, task: Task, signature: Signature, sources: Sources) -> Scorer | None:
-        """With the tools that stored scores name. None if it must rescore them, and `sources` lacks one."""
+    def found(self, task: Task, signature: Signature, sources: Sources) -> Scorer:
+        """With the tools that stored scores name, as far as `sources` has them."""
         return self
 
     def measure(self, rows: Sequence[Any], evidence: Sequence[Any]) -> list[Any]:

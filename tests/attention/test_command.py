@@ -17,9 +17,9 @@ from lm_eval_idiomalign.attention.sample import sample
 from lm_eval_idiomalign.attention.summary import Settings, Summary
 from lm_eval_idiomalign.cli.main import app
 from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.data.answers import AnswerKey
 from lm_eval_idiomalign.embedding import Embedder
-from lm_eval_idiomalign.generation.lexicon import Lexicon
-from lm_eval_idiomalign.generation.scorer_parts import MeaningScorer
+from lm_eval_idiomalign.generation.scorer import IdiomScorer
 from tests.attention import tiny
 
 pytestmark = pytest.mark.slow
@@ -31,7 +31,8 @@ def letter_counts(texts):
 
 
 EMBEDDER = Embedder("letters", "1", letter_counts)
-SCORER = MeaningScorer.of(Lexicon(tiny.PAIRS), EMBEDDER, EMBEDDER)
+KEY = {pair.id: (pair.target_idiom,) for pair in tiny.PAIRS[::2]}
+SCORER = IdiomScorer(key=AnswerKey(KEY, frozenset(), ""), embedder=EMBEDDER)
 
 
 def first_letters(reply, pair):
@@ -49,7 +50,7 @@ def model(tmp_path_factory):
 def run(model, out, *options):
     fixed = ["--data", "demo", "--directions", "zh_en, EN-de", "--limit", "6", "--max-new-tokens", "4"]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("lm_eval_idiomalign.generation.scorer_parts.load_embedder", lambda spec: EMBEDDER)
+        patch.setattr("lm_eval_idiomalign.generation.scorer.load_embedder", lambda spec: EMBEDDER)
         # Random text is not an answer to the real reader, which is tested on its own.
         patch.setattr("lm_eval_idiomalign.attention.anchoring.read_idiom", first_letters)
         arguments = ["attention", "--model", str(model), "--out", str(out), *fixed, *options]
@@ -165,11 +166,13 @@ def test_the_ablation_is_also_given_without_glosses_that_hold_the_answer(tmp_pat
 
 
 def test_a_larger_sample_holds_the_smaller():
-    small, large = (set(sample(tiny.PAIRS, Settings(limit=limit))) for limit in (2, 3))
+    small, large = (set(sample(tiny.PAIRS, Settings(limit=limit), {})) for limit in (2, 3))
     assert len(small) == 144
     assert small < large
-    assert small != set(sample(tiny.PAIRS, Settings(limit=2, seed=1)))
-    assert len(sample(tiny.PAIRS, Settings(limit=0))) == len(tiny.PAIRS)
+    assert small != set(sample(tiny.PAIRS, Settings(limit=2, seed=1), {}))
+    assert len(sample(tiny.PAIRS, Settings(limit=0), {})) == len(tiny.PAIRS)
+    last = tiny.PAIRS[-1]
+    assert all(last in sample(tiny.PAIRS, Settings(limit=1, seed=n), {last.id: ["x"]}) for n in range(5))
 
 
 def test_a_model_that_never_answers_fails_early(tmp_path):

@@ -10,7 +10,7 @@ from idiomalign_builder.sources import wiktextract
 from idiomalign_builder.sources.entries import read_sources
 from idiomalign_builder.sources.lexicon import single_senses
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from tests.builder.helpers import dump_line, idiomalign, write_dump, write_table
+from tests.builder.helpers import dump_line, write_dump, write_table
 from tests.support.server import LoopbackServer, QuietHandler
 
 MANY = "".join(dump_line(f"idiom {n}", f"meaning {n * n}") for n in range(3000)).encode()
@@ -174,16 +174,6 @@ def test_each_line_of_a_cell_is_a_sense(tmp_path, gloss, outcome):
 def test_an_ambiguous_cell_is_asked_about(tmp_path, row, message):
     with pytest.raises(IdiomAlignError, match=f"line 3: .*{message}"):
         outcomes(write_table(tmp_path / "t.csv", [("Breton", "c", "d"), row]))
-
-
-def test_a_word_list_of_one_language_is_written(tmp_path):
-    table = write_table(tmp_path / "t.csv", [("it", "a b", "(slang) to die"), ("it", "c d", "N/A")])
-    assert "1 written, 1 placeholder" in idiomalign("lexicon", table, "--out", tmp_path / "list.jsonl")
-    assert json.loads((tmp_path / "list.jsonl").read_text()) == {
-        "lang": "it",
-        "idiom": "a b",
-        "gloss": "to die",
-    }
 
 
 def test_a_jsonl_table_is_not_taken_for_a_dump(tmp_path):

@@ -3,10 +3,10 @@ import zlib
 import numpy as np
 import pytest
 
+from lm_eval_idiomalign.core.text import original_wording
+from lm_eval_idiomalign.data.answers import AnswerKey
 from lm_eval_idiomalign.embedding import Embedder
-from lm_eval_idiomalign.generation.lexicon import Lexicon
-from lm_eval_idiomalign.generation.measuring import Attempt, Measurer
-from lm_eval_idiomalign.generation.metrics import score_attempt
+from lm_eval_idiomalign.generation.scorer import GenerationEvidence, IdiomScorer
 from tests.support.harness import evaluate
 
 
@@ -30,17 +30,19 @@ def embedder():
 
 @pytest.fixture
 def score(embedder):
-    """One reply's scores. The lexicon holds its pair alone, unless one is given."""
+    """One reply's scores. The key holds the reference alone, unless `accepted` is given."""
 
-    def score(pair, reply, condition="gloss", lexicon=None):
-        attempt = Attempt(pair, condition, reply)
-        measurer = Measurer(lexicon or Lexicon([pair]), embedder, embedder)
-        return score_attempt(attempt, *measurer.measure([attempt]))
+    def score(pair, reply, condition="gloss", accepted=None):
+        key = AnswerKey(
+            {pair.id: (original_wording(pair.target_idiom),) if accepted is None else accepted}, (), ""
+        )
+        scorer = IdiomScorer((condition,), key=key, embedder=embedder)
+        return scorer.score([pair], scorer.measure([pair], [GenerationEvidence.of(pair, [reply])]), {})[0]
 
     return score
 
 
 @pytest.fixture
 def run(embedder, monkeypatch):
-    monkeypatch.setattr("lm_eval_idiomalign.generation.scorer_parts.load_embedder", lambda spec: embedder)
+    monkeypatch.setattr("lm_eval_idiomalign.generation.scorer.load_embedder", lambda spec: embedder)
     return evaluate

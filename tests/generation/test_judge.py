@@ -5,21 +5,18 @@ import re
 from collections import Counter
 
 import pytest
-from typer import Typer
-from typer.testing import CliRunner
 
-from lm_eval_idiomalign.cli import validation
 from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.data.answers import shipped_key
 from lm_eval_idiomalign.data.benchmark import open_benchmark
-from lm_eval_idiomalign.generation.judge import VERDICTS, Case
-from lm_eval_idiomalign.generation.judge_sample import KINDS, checks_on
+from lm_eval_idiomalign.generation.judge import KINDS, VERDICTS, Case, checks_on
 from lm_eval_idiomalign.report.page import build_report
 from tests.results.making import copy, edit_json, edit_lines, embeddings, idiomalign, refusal, save
 from tests.support.harness import evaluate
 from tests.support.players import ScriptedLM
 
 TASK, SUBTASK = "gidiomalign_demo_gen", "gidiomalign_gen_zh_en"
-CHECKS = checks_on(open_benchmark("demo").pairs(), "tune")
+CHECKS = checks_on(open_benchmark("demo"), "tune")
 LABELS = {
     getattr(check, kind): verdict
     for check in CHECKS.values()
@@ -53,13 +50,13 @@ def judged(serve):
 
 
 def player():
-    """Gives five kinds of answer into English, and the reference elsewhere. The gloss changes the case."""
+    """Gives five kinds of answer into English, and one from the key elsewhere. The gloss changes the case."""
 
     def reply(request):
-        doc = request.doc
+        doc, keyed = request.doc, shipped_key().accepted[request.doc["id"]][0]
         if doc["target_lang"] != "en":
-            return doc["target_idiom"]
-        answer = [*OWN, doc["source_idiom"], doc["target_idiom"]][int(doc["id"][-4:], 16) % 5]
+            return keyed
+        answer = [*OWN, doc["source_idiom"], keyed][int(doc["id"][-4:], 16) % 5]
         return answer.upper() if "Meaning:" in request.args[0] else answer
 
     return ScriptedLM(reply, name="org/secret-model")
@@ -79,7 +76,7 @@ def test_each_unsettled_answer_is_judged_once_and_blind(judged):
         assert sum(rates.values()) == pytest.approx(1)
         assert rates["literal"] == pytest.approx(said["draw the snake"] / size)
         assert rates["wrong"] == row[f"copy_rate_{condition},none"] > 0
-        known = row[f"exact_match_{condition},none"]
+        known = row[f"key_acc_{condition},none"]
         assert rates["equivalent"] == pytest.approx(known + said["with flying colours"] / size)
     assert row["equivalent_rate_gain,none"] == 0
 
@@ -117,8 +114,12 @@ def test_verdicts_are_evidence(judged, tmp_path):
     assert printed.count("Not checked") == 1
     assert len(judge.calls) == calls
     (section,) = (each for each in build_report([run]) if each.title == TASK)
-    listing = next(block for block in section.blocks if block.title == "Answers")
-    assert {row[listing.columns.index("Verdict")] for row in listing.rows} == set(VERDICTS)
+    listing = next(block for block in section.blocks if block.title == "Answers that were not accepted")
+    assert {row[listing.columns.index("Reason")] for row in listing.rows} == {
+        "judged paraphrase",
+        "judged literal",
+        "copies the source",
+    }
 
     def tampered(name, change):
         folder = copy(tmp_path / "out", tmp_path / name)
@@ -134,24 +135,23 @@ def test_verdicts_are_evidence(judged, tmp_path):
     assert "evidence gives" in tampered(
         "c", lambda *both: [each.update(verdict="equivalent") for each in both]
     )
-    assert "the lexicon gives None" in tampered("d", lambda a, b: a["meaning"].update(relation="listed"))
-    assert "gloss closeness of 0.9999" in tampered("e", lambda a, b: a["meaning"].update(gloss=0.9999))
-    assert "source closeness" in tampered("f", lambda a, b: a["meaning"].update(source=-0.99))
-    assert "without its meaning" in tampered("g", lambda a, b: a.pop("meaning"))
+    assert "no judge is asked about" in tampered("d", lambda a, b: a.update(reply="", cosine=0.0))
     edit_json(
         tmp_path / "out" / "submission.json", lambda d: d["tasks"][TASK]["signature"].pop("judge_check")
     )
     assert "not checked" in refusal("verify", tmp_path / "out", *options)
 
 
-def test_validation_prints_the_figures_of_the_users_embedder_and_judge(judged, monkeypatch):
-    for key, value in judged()[0].items():
-        monkeypatch.setenv(key.upper(), value)
-    app = Typer()
-    app.command()(validation.main)
-    lines = CliRunner().invoke(app, ["--distractors", "20"], catch_exceptions=False).output.splitlines()
-    rows = {cells[1]: cells[2:-1] for line in lines if len(cells := re.split(r" ?\| ?", line)) > 2}
-    assert dict(zip(rows["Check set (demo)"], rows["literal"], strict=True))["literal_rate"] == "1.000"
-    assert dict(zip(rows["Into"], rows["Polish"], strict=True))["Right judged equivalent"] == "100% [34, 100]"
-    assert rows["All, evenly"][0] == "18"
-    assert set(rows["the reference"]) == {"1.000"}
+def test_check_judge_prints_what_a_judge_accepts_of_each_kind(judged):
+    def lenient(call):
+        return knowing(call).replace("Paraphrase", "Equivalent")
+
+    arguments = [
+        "--judge",
+        "local-chat-completions",
+        "--judge_args",
+        judged(lenient)[0]["idiomalign_judge_args"],
+    ]
+    lines = idiomalign("check-judge", *arguments, "--data", "demo").splitlines()
+    assert lines[0].endswith("| Items | right | paraphrase | literal | wrong |")
+    assert lines[-1] == "| All | 18 | 100 [82, 100] | 100 [82, 100] | 0 [0, 18] | 0 [0, 18] |"

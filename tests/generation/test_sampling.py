@@ -5,7 +5,7 @@ from collections import Counter
 from statistics import fmean
 
 from lm_eval_idiomalign.data.benchmark import RELEASE_DIGESTS, open_benchmark
-from lm_eval_idiomalign.generation.judge_sample import checks_on
+from lm_eval_idiomalign.generation.judge import checks_on
 from lm_eval_idiomalign.tasks.registry import task_named
 from tests.support.players import ScriptedLM
 
@@ -38,7 +38,7 @@ def test_examples_are_drawn_from_the_stored_order(run):
 
 
 def test_each_half_of_the_check_set_covers_the_nine_languages_evenly(release):
-    tune, held_out = (checks_on(open_benchmark(release).pairs(), split) for split in ("tune", "held_out"))
+    tune, held_out = (checks_on(open_benchmark(release), split) for split in ("tune", "held_out"))
     assert not tune.keys() & held_out.keys()
     for half in (tune, held_out):
         assert list(Counter(pair.target_lang for pair in half).values()) == [20] * 9

@@ -4,9 +4,7 @@ import pytest
 from sacrebleu import sentence_chrf
 
 from lm_eval_idiomalign.core.rows import both_directions
-from lm_eval_idiomalign.generation.meaning import Meaning
-from lm_eval_idiomalign.generation.measuring import Attempt, Measured
-from lm_eval_idiomalign.generation.metrics import PAPER_METRICS, contrast, score_attempt
+from lm_eval_idiomalign.generation.metrics import PAPER_METRICS, Attempt, Generated, score_attempt
 from lm_eval_idiomalign.generation.prompts import build_prompt
 from lm_eval_idiomalign.readers.idiom.guards import FAULTS
 from lm_eval_idiomalign.shortcuts.flaws import gloss_leaks
@@ -65,11 +63,11 @@ def test_spans_hold_the_idiom_and_the_gloss_even_where_the_instruction_has_the_s
         (pair("en_ru", "hush", "держать язык за зубами"), "zip it", "off_target_rate"),
     ],
 )
-def test_a_fault_scores_nothing_in_sim_and_is_counted_once(score, row, reply, rate):
+def test_a_fault_scores_nothing_by_the_key_and_is_counted_once(score, row, reply, rate):
     scores = score(row, reply)
     assert {metric for metric in METRICS if metric.endswith("_rate") and scores[metric]} == {rate}
-    assert scores["sim"] == 0 < scores["mean_sim"]
-    assert score_attempt(Attempt(row, "gloss", reply), Measured(0.9, Meaning(None, 0.9)))["sim"] == 0
+    assert scores["key_acc"] == 0 < scores["mean_sim"]
+    assert scores["key_acc"] == 0
 
 
 def test_an_empty_answer_scores_nothing(score):
@@ -93,7 +91,6 @@ def test_an_empty_answer_scores_nothing(score):
 )
 def test_a_real_answer_passes_the_guards(score, row, reply):
     scores = score(row, reply)
-    assert scores["sim"] > 0
     assert not any(scores[f"{fault}_rate"] for fault in FAULTS)
 
 
@@ -117,7 +114,7 @@ def test_japanese_is_not_converted(score):
 
 @pytest.mark.parametrize(("cosine", "expected"), [(0.699999, (0, 0)), (0.7, (1, 0)), (0.8, (1, 1))])
 def test_the_thresholds_include_their_value(cosine, expected):
-    scores = score_attempt(Attempt(INTO_SPANISH, "gloss", "ni pío"), Measured(cosine, Meaning()))
+    scores = score_attempt(Attempt(INTO_SPANISH, "gloss", "ni pío"), Generated("ni pío", cosine))
     assert (scores["acc_70"], scores["acc_80"]) == expected
 
 
@@ -135,20 +132,13 @@ def test_chrf_is_sacrebleus_on_a_scale_of_one(score):
         ("hold one's tongue", "to keep a secret", False),
     ],
 )
-def test_the_unleaked_gain_leaves_out_a_gloss_that_holds_the_answer(reference, gloss, leaks):
-    row = pair("zh_en", "守口如瓶", reference, gloss)
-    attempts = [Attempt(row, "nogloss", "zip your lips"), Attempt(row, "gloss", "keep it quiet")]
-    own = [score_attempt(attempt, Measured(0.5, Meaning())) for attempt in attempts]
-    scores = contrast(attempts, [own[0] | {"sim": 0.25}, own[1] | {"sim": 0.75}])
-    assert tuple(scores) == PAIRED_METRICS
-    assert gloss_leaks(row) == leaks
-    assert (scores["sim_gain"], scores["mean_sim_gain"]) == (0.5, 0)
-    assert scores["sim_gain_unleaked"] == (None if leaks else 0.5)
+def test_a_gloss_that_holds_the_reference_leaks_it(reference, gloss, leaks):
+    assert gloss_leaks(pair("zh_en", "守口如瓶", reference, gloss)) == leaks
 
 
 def test_garbled_text_is_neither_asked_nor_scored_against(score):
     assert "acte manqué\n" in build_prompt(pair("fr_en", "acte manquÃ©", "Freudian slip"), "gloss").text
     for garbled, right in [("acte manquÃ©", "acte manqué"), ("jusque-lÃ", "jusque-là")]:
         scores = score(pair("en_fr", "Freudian slip", garbled), right)
-        assert scores["exact_match"] == scores["mean_sim"] == scores["sim"] == 1
-    assert score(pair("de_en", "Versuchsballon", "Citations:trial balloon"), "trial balloon")["sim"] == 1
+        assert scores["exact_match"] == scores["mean_sim"] == scores["key_acc"] == 1
+    assert score(pair("de_en", "Versuchsballon", "Citations:trial balloon"), "trial balloon")["key_acc"] == 1

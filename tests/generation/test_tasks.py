@@ -7,10 +7,9 @@ import pytest
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.rows import Pair
-from lm_eval_idiomalign.embedding import DEFAULT_MODEL, DEFAULT_REVISION, PINNED, SIM_MODEL
+from lm_eval_idiomalign.embedding import DEFAULT_MODEL, DEFAULT_REVISION
 from lm_eval_idiomalign.readers.idiom.cues import PROMPT_OPENING
 from lm_eval_idiomalign.tasks.registry import task_named
-from tests.results.making import embeddings, everything_in, idiomalign, save
 from tests.support.harness import evaluate, run_lm_eval, saved_results, saved_samples
 from tests.support.players import ScriptedLM
 
@@ -24,7 +23,9 @@ def needs_the_gloss():
 
 
 def metric_names(row):
-    return {key.split(",")[0] for key in row if key.endswith(",none") and "_stderr" not in key}
+    return {key.split(",")[0] for key in row if key.endswith(",none") and "_stderr" not in key} - {
+        "keyed_items"
+    }
 
 
 def test_the_demo_asks_its_pairs_in_both_conditions_whatever_the_data_setting(run, embedder, tmp_path):
@@ -35,9 +36,9 @@ def test_the_demo_asks_its_pairs_in_both_conditions_whatever_the_data_setting(ru
     assert (
         metric_names(row) == set(PAIRED_METRICS) == set(results["higher_is_better"]["gidiomalign_demo_gen"])
     )
-    assert row["sim_gloss,none"] == row["exact_match_gloss,none"] == row["mean_sim_gloss,none"] == 1
-    assert row["sim_nogloss,none"] == pytest.approx(1 - row["copy_rate_nogloss,none"])
-    assert row["sim_gain,none"] > 0.95
+    assert row["exact_match_gloss,none"] == row["mean_sim_gloss,none"] == 1
+    assert row["key_acc_nogloss,none"] == 0
+    assert row["key_acc_gain,none"] > 0.95
     assert max(Counter(embedder.seen).values()) == 1
 
 
@@ -46,16 +47,14 @@ def test_one_condition_gives_the_figures_that_it_has_in_the_paired_task(run):
     results = run(needs_the_gloss(), tasks, DEMO)
     both, without, given = (results["results"][task] for task in tasks)
     assert metric_names(without) == metric_names(given) == set(METRICS)
-    assert (without["copy_rate,none"], given["sim,none"]) == (1, 1)
+    assert (without["copy_rate,none"], given["exact_match,none"]) == (1, 1)
     for metric in METRICS:
         assert both[f"{metric}_nogloss,none"] == without[f"{metric},none"]
         assert both[f"{metric}_gloss,none"] == given[f"{metric},none"]
 
 
 def test_the_gains_error_is_paired_and_the_log_reproduces_it(run):
-    player = ScriptedLM(
-        lambda r: f"{r.doc['target_idiom']} right {'away' if 'Meaning' in r.args[0] else 'now'}"
-    )
+    player = ScriptedLM(lambda r: r.doc["target_idiom"] if len(r.args[0]) % 2 else "no idea")
     results = run(player, "gidiomalign_gen_zh_en", DEMO)
     gains = []
     for sample in results["samples"]["gidiomalign_gen_zh_en"]:
@@ -67,11 +66,11 @@ def test_the_gains_error_is_paired_and_the_log_reproduces_it(run):
             [pair], [task.scorer.evidence.of(pair, replies, sample["filtered_resps"])], {}
         )
         assert scores == {metric: sample[metric] for metric in PAIRED_METRICS}
-        gains.append(scores["sim_gain"])
+        gains.append(scores["key_acc_gain"])
     row = results["results"]["gidiomalign_gen_zh_en"]
-    assert row["sim_gain,none"] == pytest.approx(fmean(gains))
-    assert row["sim_gain_stderr,none"] == pytest.approx(stdev(gains) / len(gains) ** 0.5)
-    assert row["sim_gain_stderr,none"] > 0
+    assert row["key_acc_gain,none"] == pytest.approx(fmean(gains))
+    assert row["key_acc_gain_stderr,none"] == pytest.approx(stdev(gains) / len(gains) ** 0.5)
+    assert row["key_acc_gain_stderr,none"] > 0
 
 
 @pytest.mark.parametrize("chat", [False, True])
@@ -101,11 +100,11 @@ def test_the_release_has_72_directions_and_the_extra_languages_are_pooled(run, r
     data = {"idiomalign_data": str(release)}
     results = run(ScriptedLM(right_into_english), "gidiomalign_gen", data, limit=2)
     assert len(results["configs"]) == 72
-    assert results["results"]["gidiomalign_gen"]["sim_gloss,none"] == pytest.approx(8 / 72)
+    assert results["results"]["gidiomalign_gen"]["exact_match_gloss,none"] == pytest.approx(8 / 72)
     rows = run(ScriptedLM(right_into_english), "gidiomalign_gen_extra", data)["results"]
     assert rows["gidiomalign_gen_extra"]["sample_len"] == 2 * 1014
     share = rows["gidiomalign_gen_extra_en"]["sample_len"] / (2 * 1014)
-    assert rows["gidiomalign_gen_extra"]["sim_gloss,none"] == pytest.approx(share)
+    assert rows["gidiomalign_gen_extra"]["exact_match_gloss,none"] == pytest.approx(share)
 
 
 @pytest.mark.slow
@@ -119,26 +118,9 @@ def test_the_command_scores_a_chat_server_with_the_default_embedder(serve, tmp_p
     results = saved_results(tmp_path)
     signature = results["configs"]["gidiomalign_gen_zh_en"]["metadata"]["signature"]
     assert (signature["embedder"], signature["embedder_revision"]) == (DEFAULT_MODEL, DEFAULT_REVISION)
-    assert (signature["sim_embedder"], signature["sim_embedder_revision"]) == (SIM_MODEL, PINNED[SIM_MODEL])
     assert {"chrf", "prompt", "data"} <= set(signature)
     row = results["results"]["gidiomalign_gen_zh_en"]
-    assert 0 < row["sim_gloss,none"] == row["sim_nogloss,none"] < 1
+    assert 0 < row["mean_sim_gloss,none"] == row["mean_sim_nogloss,none"] < 1
     sample = saved_samples(tmp_path, "gidiomalign_gen_zh_en")[0]
     assert sample["resps"][1][0].startswith("<think>")
     assert json.loads(sample["filtered_resps"][1])["answer"] == "Spill the beans"
-
-
-@pytest.mark.slow
-def test_a_submission_cannot_make_the_verifier_open_a_lexicon(serve, tmp_path, monkeypatch):
-    lexicon, endpoint = tmp_path / "mine.jsonl", f"{serve(embeddings).url}/v1#letters"
-    lexicon.write_text(json.dumps({"lang": "en", "idiom": "peg out", "gloss": "To die."}))
-    settings = {"idiomalign_embedder": endpoint, "idiomalign_lexicon": str(lexicon)}
-    run = save(tmp_path / "run", ScriptedLM(lambda request: "peg out"), "gidiomalign_demo_gen", settings)
-    results = json.loads(run.read_bytes())
-    assert results["results"]["gidiomalign_demo_gen"]["known_idiom_rate_gloss,none"] == 0.5
-    assert results["configs"]["gidiomalign_demo_gen"]["metadata"]["signature"]["sim_embedder"] == "letters"
-    idiomalign("submit", run, "--out", tmp_path / "out")
-    assert "mine.jsonl" not in everything_in(tmp_path / "out")
-    assert "IDIOMALIGN_LEXICON" in idiomalign("verify", tmp_path / "out", "--embedder", endpoint)
-    monkeypatch.setenv("IDIOMALIGN_LEXICON", str(lexicon))
-    assert "Not checked" not in idiomalign("verify", tmp_path / "out", "--embedder", endpoint)

@@ -25,7 +25,7 @@ def test_a_real_model_runs_the_demo(tmp_path):
     for task in ("gidiomalign_demo_mcq", "gidiomalign_mcq_ll_zh_en"):
         assert sum(results[task][f"{rate},none"] for rate in rates) == pytest.approx(1)
     assert all(sample["resps"][0][0] for sample in saved_samples(tmp_path, "gidiomalign_demo_mcq"))
-    assert "sim_gain,none" in results["gidiomalign_demo_gen"]
+    assert "key_acc_gain,none" in results["gidiomalign_demo_gen"]
     assert "Signature: data:demo" in done.stderr
 
 

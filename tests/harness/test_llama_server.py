@@ -65,9 +65,7 @@ def test_multiple_choice_and_its_reuse(arguments, tmp_path):
 
 
 def test_generation(arguments, monkeypatch):
-    monkeypatch.setattr(
-        "lm_eval_idiomalign.generation.scorer_parts.load_embedder", lambda spec: WordEmbedder()
-    )
+    monkeypatch.setattr("lm_eval_idiomalign.generation.scorer.load_embedder", lambda spec: WordEmbedder())
     task = "gidiomalign_gen_nogloss_zh_en"
     results = run(arguments, task, limit=2)
     assert [bool(sample["resps"][0][0].strip()) for sample in results["samples"][task]] == [True, True]

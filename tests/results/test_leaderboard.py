@@ -49,8 +49,7 @@ def test_close_runs_share_a_rank_and_baselines_have_none(world, boards):
 @pytest.mark.parametrize(
     ("name", "task", "change", "apart"),
     [
-        ("gen", "gidiomalign_demo_gen", {"embedder": "other"}, True),
-        ("gen", "gidiomalign_demo_gen", {"embedder_revision": "other"}, True),
+        ("gen", "gidiomalign_demo_gen", {"embedder": "other"}, False),
         ("game", "lotbench_text", {"judge": "other"}, True),
         ("shots", "gidiomalign_mcq", {"fewshot": "3,seed=1234"}, True),
         ("shots", "gidiomalign_mcq", {"fewshot": "2,seed=7,turns", "chat": "yes", "decoding": "mine"}, False),
@@ -64,7 +63,7 @@ def test_only_what_changes_the_measure_makes_another_ranking(
     found = list(boards(other, world.submissions / name).values())
     assert len(found) == 1 + apart
     if name == "gen":
-        assert ["not embedded again" in " ".join(board.warnings) for board in found] == [False, True]
+        assert ["not embedded again" in " ".join(board.warnings) for board in found] == [True]
 
 
 def test_a_submission_that_fails_is_never_listed(world, tmp_path):

@@ -23,7 +23,7 @@ def given(stored):
 
 def unchanged(task, figures):
     """Rescoring may move a figure only where the task's scoring was redefined."""
-    redefined = ("sim", "gloss_copy", "off_target") if task.protocol == "generation" else ()
+    redefined = ("sim_", "known_idiom", "gloss_copy", "off_target") if task.protocol == "generation" else ()
     return {name: figure for name, figure in figures.items() if not name.startswith(redefined)}
 
 
@@ -75,13 +75,14 @@ def test_under_the_same_version_claims_are_checked_but_none_is_needed(stored, tm
     assert "is given as 1" in refusal("verify", folder, "--data", "demo")
 
 
-def test_without_its_embedder_an_older_submission_keeps_its_figures_unranked(stored, given):
+def test_without_its_embedder_an_older_submission_is_ranked_by_the_key(stored, given):
     verified = verify(stored / "submissions" / "gen", Sources(given, embed=False))
     (board,) = build_boards([verified])
-    ((rank, _, shown, *_),) = board.views[ALL].rows
-    assert rank == ""
-    assert shown.value == pytest.approx(100 * verified.submission.tasks[GEN].scores[GEN]["sim_nogloss"].value)
-    assert any("not ranked" in warning for warning in board.warnings)
+    table = board.views[ALL]
+    ((rank, _, shown, *_),) = (row for place, row in enumerate(table.rows) if place not in table.muted)
+    assert rank.value == 1
+    assert shown.value == pytest.approx(100 * verified.results[0].over("key_acc_nogloss").mean)
+    assert verified.results[0].signature["cosines"] == "version 1"
 
 
 def test_an_older_game_is_scored_from_its_verdicts_and_ranked_apart(stored, given, tmp_path):

@@ -8,7 +8,6 @@ from lm_eval_idiomalign.report import blind
 from lm_eval_idiomalign.report.page import build_report
 from lm_eval_idiomalign.report.tables import Table, to_markdown
 from tests.results.making import (
-    DEMO,
     chooser,
     copy,
     edit_json,
@@ -161,15 +160,19 @@ def test_a_sample_is_compared_on_the_shared_items_and_gets_its_own_baselines(wor
     assert [row[0] for row in block(section, "Accuracy, beside").rows].count("Best blind rule") == 2
 
 
-def test_it_says_when_runs_cannot_be_compared(world, tmp_path, serve):
-    metadata = DEMO | {"idiomalign_embedder": f"{serve(embeddings).url}/v1#other"}
-    other = save(tmp_path / "gen", writer("org/other"), "gidiomalign_demo_gen", metadata, limit=5)
-    first, second, _ = build_report([world.runs["gen"], other])
-    assert (
-        "org/other cannot be compared with the runs in this section: embedder is letters against other"
-        in first.warnings[-1]
-    )
+def test_cosines_of_two_embedders_are_not_compared(release, tmp_path, serve):
+    url = serve(embeddings).url
+    unranked = [
+        save(tmp_path / name, writer(name), "gidiomalign_gen_zh_en", metadata, limit=5)
+        for name in ("one", "other")
+        for metadata in [{"idiomalign_data": str(release), "idiomalign_embedder": f"{url}/v1#{name}"}]
+    ]
+    first, second, _ = build_report(unranked)
+    assert "cannot be compared with the runs in this section: embedder is one against" in first.warnings[-1]
     assert "Paired differences" not in [each.title for each in first.blocks + second.blocks]
+
+
+def test_it_says_when_runs_cannot_be_compared(world, tmp_path):
     apart = [save(tmp_path / d, picks("lt", d), f"{MCQ}_{d}") for d in ("zh_en", "en_zh")]
     assert "they share no item" in build_report(apart)[0].warnings[-1]
     assert (
@@ -186,7 +189,7 @@ def test_a_models_own_blind_control_stands_beside_its_score(tmp_path):
 def test_the_gloss_gain_has_its_paired_interval(world):
     results = json.loads(world.runs["gen"].read_bytes())["results"]["gidiomalign_demo_gen"]
     gain = rows(build_report([world.runs["gen"]])[0], "What the gloss adds")["All"]["Gain"]
-    mean, stderr = results["sim_gain,none"] * 100, results["sim_gain_stderr,none"] * 100
+    mean, stderr = results["key_acc_gain,none"] * 100, results["key_acc_gain_stderr,none"] * 100
     assert gain.bounds == pytest.approx((mean - 1.97 * stderr, mean + 1.97 * stderr), abs=0.02)
 
 

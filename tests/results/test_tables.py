@@ -24,7 +24,7 @@ PIECES = [
 ]
 texts = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
 METRICS = {name: metric for task in all_tasks() for name, metric in task.metrics.items()}
-GAIN = figure(Interval(-0.01234, 0.01), METRICS["sim_gain"])
+GAIN = figure(Interval(-0.01234, 0.01), METRICS["key_acc_gain"])
 
 
 def table(text):
@@ -87,7 +87,7 @@ def test_no_spreadsheet_cell_starts_a_formula(text, separator):
         (Interval(0.99, 0.02), "acc", "99.0 [95.1, 100.0]"),
         (Interval(0.01, 0.02), "creativity", "0.010 [0.000, 0.049]"),
         (Interval(12, 1), "rounds", "12.0 [10.0, 14.0]"),
-        (Interval(-0.00001), "sim_gain", "+0.0"),
+        (Interval(-0.00001), "key_acc_gain", "+0.0"),
     ],
 )
 def test_figures_keep_to_their_scale(found, metric, shown):

@@ -13,6 +13,8 @@ from idiomalign_builder.workbook.apply import apply_review
 from lm_eval_idiomalign import offline
 from lm_eval_idiomalign.data.benchmark import open_benchmark
 from lm_eval_idiomalign.data.repo import Reviewer, read_file, read_manifest
+from lm_eval_idiomalign.results.verify import verify
+from lm_eval_idiomalign.tasks.sources import Sources
 from tests.builder.helpers import WordEmbedder
 from tests.results.making import idiomalign
 from tests.support.harness import evaluate
@@ -104,3 +106,13 @@ def test_the_runs_are_reported_and_packed_and_the_submissions_ranked(stored_020,
     assert packed["tasks"]["gidiomalign_match"]["scores"]["gidiomalign_match"]["acc"]["value"] == 0.425
     site = idiomalign("leaderboard", stored_020 / "submissions", "--data", "demo", "--out", tmp_path / "site")
     assert f"with {len(RUNS)} submission" in site
+
+
+def test_a_judged_submission_keeps_its_verdicts_and_is_ranked_apart(stored_020):
+    verified = verify(
+        stored_020 / "submissions" / "judged",
+        Sources({"idiomalign_data": [str(stored_020 / "reviewed"), "demo"]}),
+    )
+    (result,) = verified.results
+    assert result.over("equivalent_rate_nogloss").mean == pytest.approx(RUNS["judged"][2], abs=1e-6)
+    assert result.measure["verdicts"] == "version 2"

@@ -16,8 +16,9 @@ from idiomalign_builder.repo.writing import KIND, WRITTEN_BY, pair_configs, writ
 from idiomalign_builder.sources.decisions import DECISIONS, Decision, listed_decisions, pair_key, reviewers
 from idiomalign_builder.sources.lexicon import Idiom, IdiomKey, LexiconEntry, Sense, idiom_key, single_senses
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.core.rows import CONFIGS, Item, MatchItem, Pair
+from lm_eval_idiomalign.core.rows import CONFIGS, Answers, Item, MatchItem, Pair
 from lm_eval_idiomalign.data import release
+from lm_eval_idiomalign.data.answers import shipped_key
 from lm_eval_idiomalign.data.benchmark import open_benchmark
 from lm_eval_idiomalign.data.repo import MANIFEST, NO_LICENCE, Manifest, Source, read_file, read_manifest
 from lm_eval_idiomalign.data.sets import unconfirmed_language_pairs
@@ -33,6 +34,8 @@ class Dataset:
     mcq: list[Item] = field(default_factory=list)
     mcq_clean: list[Item] = field(default_factory=list)
     match: list[MatchItem] = field(default_factory=list)
+    answers: list[Answers] = field(default_factory=list)
+    """Of two lists for one id, the later counts."""
     idioms: list[Idiom] = field(default_factory=list)
     """The single-sense idioms, with a partner or without."""
     decisions: list[Decision] = field(default_factory=list)
@@ -67,7 +70,9 @@ def read_dataset(folder: Path) -> Dataset:
     data = open_benchmark(folder.resolve())
     carried = {name: read_file(folder, manifest, name) for name in manifest.files if name.endswith(".png")}
     carried |= {name: (folder / name).read_bytes() for name in NOTES if (folder / name).is_file()}
-    rows: dict[str, Any] = {config: data.rows(config) for config in CONFIGS if config in manifest.configs}
+    rows: dict[str, Any] = {
+        config: data.rows(config) for config in (*CONFIGS, "answers") if config in manifest.configs
+    }
     return _with_paired_idioms(
         Dataset(
             manifest,
@@ -87,7 +92,8 @@ def read_release(folder: Path | None) -> Dataset:
     source = Source("G-IdiomAlign, modified" if changed else "G-IdiomAlign", "release")
     manifest = Manifest(written_by=WRITTEN_BY, licence=NO_LICENCE, sources=[source])
     rows: dict[str, Any] = {config: data.rows(config) for config in CONFIGS}
-    return _with_paired_idioms(Dataset(manifest, **rows))
+    answers = [Answers(*each) for each in shipped_key().accepted.items()]
+    return _with_paired_idioms(Dataset(manifest, **rows, answers=answers))
 
 
 def _with_paired_idioms(dataset: Dataset) -> Dataset:
@@ -116,6 +122,8 @@ def write_dataset(staging: Path, dataset: Dataset) -> Manifest:
         credited = reviewers(dataset.decisions, present)
     configs = pair_configs(dataset.pairs, dataset.pairs_extra)
     configs |= {"match": dataset.match, "mcq": dataset.mcq, "mcq_clean": dataset.mcq_clean}
+    keyed = {row.id: row for row in dataset.answers}
+    configs["answers"] = [keyed[pair.id] for pair in dataset.all_pairs if pair.id in keyed]
     unconfirmed = unconfirmed_language_pairs(dataset.match, dataset.pairs)
     leaks = sum(map(gloss_leaks, dataset.pairs))
     manifest = msgspec.structs.replace(

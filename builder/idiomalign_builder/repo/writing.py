@@ -11,7 +11,7 @@ from idiomalign_builder.alignment.records import REVIEW
 from idiomalign_builder.repo.card import CARD, render_card
 from idiomalign_builder.repo.hub_benchmark import EVAL_FILE, render_eval_file
 from lm_eval_idiomalign import __version__
-from lm_eval_idiomalign.core.rows import PAIR_TEXTS, Pair, Row, grouped_by, repaired
+from lm_eval_idiomalign.core.rows import PAIR_TEXTS, Answers, Pair, Row, grouped_by, repaired
 from lm_eval_idiomalign.data.repo import MANIFEST, UNREPAIRED, Config, Manifest
 from lm_eval_idiomalign.files.folders import file_hash, file_hashes
 
@@ -24,19 +24,20 @@ _TYPES = {
     "confirmed": pa.bool_(),
     "stated": pa.bool_(),
     "opaque": pa.bool_(),
+    "accepted": pa.list_(pa.string()),
     "options": pa.list_(pa.string()),
     "option_types": pa.list_(pa.string()),
     UNREPAIRED: pa.list_(pa.string()),
 }
 
 
-def pair_configs(pairs: Sequence[Pair], extra: Sequence[Pair]) -> dict[str, Sequence[Row]]:
+def pair_configs(pairs: Sequence[Pair], extra: Sequence[Pair]) -> dict[str, Sequence[Row | Answers]]:
     """`pairs`, `pairs_extra`, and both directions of each language pair."""
     by_languages = grouped_by([*pairs, *extra], lambda pair: pair.language_pair)
     return {"pairs": pairs, "pairs_extra": extra, **dict(sorted(by_languages.items()))}
 
 
-def write_repo(folder: Path, manifest: Manifest, configs: Mapping[str, Sequence[Row]]) -> Manifest:
+def write_repo(folder: Path, manifest: Manifest, configs: Mapping[str, Sequence[Row | Answers]]) -> Manifest:
     """Add `configs`, the card, `eval.yaml` and the manifest to `folder`. Empty configs are left out."""
     (folder / "data").mkdir(exist_ok=True)
     listed = {}
@@ -49,7 +50,7 @@ def write_repo(folder: Path, manifest: Manifest, configs: Mapping[str, Sequence[
     manifest = msgspec.structs.replace(
         manifest,
         written_by=WRITTEN_BY,
-        configs={name: listed[name] for name in sorted(listed, key=lambda n: ("-" in n, n[0] == "m", n))},
+        configs={name: listed[name] for name in sorted(listed, key=lambda n: ("-" in n, n[0] != "p", n))},
         files={name: sha for name, sha in file_hashes(folder).items() if not name.startswith(f"{REVIEW}/")},
     )
     for name, render in ((CARD, render_card), (EVAL_FILE, render_eval_file)):
@@ -59,7 +60,7 @@ def write_repo(folder: Path, manifest: Manifest, configs: Mapping[str, Sequence[
     return manifest
 
 
-def _cells(row: Row) -> dict[str, object]:
+def _cells(row: Row | Answers) -> dict[str, object]:
     if not isinstance(row, Pair):
         return msgspec.structs.asdict(row)
     shown = repaired(row)

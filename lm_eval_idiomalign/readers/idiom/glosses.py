@@ -1,19 +1,15 @@
 """Taking an English gloss apart."""
 
-from collections.abc import Iterable
 from functools import lru_cache
 
 import regex
 
 from lm_eval_idiomalign.core.text import comparison_form
 
-_MOST_CLAUSES = 4
 _OPENER = regex.compile(r"^(?:to be|to|an?|the) ")
 _CLAUSE_END = regex.compile(r"[;,.:；，。：→]")
 _BRACKETS = regex.compile(r"[(（]([^()（）]*)[)）]")
 _POINTER = regex.compile(r"(?:synonym|alternative (?:form|spelling)|ellipsis) of ([^(:;]+)", regex.I)
-_NEGATION = regex.compile(r"\b(?:not|no|never|without|nothing|unable|cannot|lack\w*|refus\w+|fail\w*)\b|n't")
-_EXPLAINED = regex.compile(r"([^()]+)\(([^() ]+ [^() ]+ [^()]+)\)\.?")
 
 
 def core(text: str, lang: str = "en") -> str:
@@ -33,27 +29,10 @@ def listed(gloss: str) -> tuple[str, ...]:
     return (named,) if named else tuple(clauses(" ".join(_BRACKETS.sub("", gloss).split())))
 
 
-def parts(gloss: str) -> list[str]:
-    """The folded texts that stand for the gloss: all of it, its first clauses and its explanation."""
-    whole = [] if pointer(gloss) else [gloss]
-    texts = [*whole, *listed(gloss)[:_MOST_CLAUSES], explanation(gloss) or ""]
-    return [form for text in texts if (form := comparison_form(text, "en"))]
-
-
-def negated(texts: Iterable[str]) -> bool:
-    return any(map(_NEGATION.search, texts))
-
-
 def pointer(gloss: str) -> str | None:
     """The entry that a gloss such as "Synonym of what can I say." names."""
     found = _POINTER.match(gloss)
     return found[1].strip(" .") if found else None
-
-
-def explanation(gloss: str) -> str | None:
-    """The closing brackets of "thin skin (oversensitivity to criticism)"."""
-    found = _EXPLAINED.fullmatch(gloss)
-    return found[2] if found else None
 
 
 @lru_cache(maxsize=1 << 15)

@@ -15,7 +15,7 @@ def find_fault(answer: str, pair: Pair) -> Fault | None:
     """The first fault that an answer seems to have. The reference has none.
 
     `pair` comes from `with_original_wording`. Reading a reply goes by this function alone, so that neither
-    the condition nor the lexicon changes what is read.
+    the condition nor the key changes what is read.
     """
     if is_reference(answer, pair):
         return None
@@ -26,19 +26,6 @@ def find_fault(answer: str, pair: Pair) -> Fault | None:
     if echoes(answer, pair.source_gloss):
         return "gloss_copy"
     return "off_target" if off_target(answer, pair.target_lang, pair.source_lang) else None
-
-
-def counted_fault(
-    answer: str, seeming: Fault | None, pair: Pair, *, shown: bool, known: bool
-) -> Fault | None:
-    """The fault that is scored, given whether the gloss was `shown` and the answer is a `known` idiom."""
-    if seeming not in ("gloss_copy", "off_target"):
-        return seeming
-    if known:
-        return None
-    if seeming == "gloss_copy" and not shown:
-        return "off_target" if off_target(answer, pair.target_lang, pair.source_lang) else None
-    return seeming
 
 
 def is_reference(answer: str, pair: Pair) -> bool:
