@@ -1,7 +1,7 @@
 """`idiomalign lotbench`: make items, play as a person, score transcripts."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -34,23 +34,26 @@ def play(
     from lm_eval_idiomalign.harness.back_ends import adapter
     from lm_eval_idiomalign.lotbench.game import Match
     from lm_eval_idiomalign.lotbench.items import open_items
-    from lm_eval_idiomalign.lotbench.judge import ROLE
-    from lm_eval_idiomalign.lotbench.play.judge import open_judge_for_a_person
+    from lm_eval_idiomalign.lotbench.judge import read_judge
+    from lm_eval_idiomalign.lotbench.late import fetched
+    from lm_eval_idiomalign.lotbench.play.judge import with_judge
     from lm_eval_idiomalign.lotbench.play.page import Page
     from lm_eval_idiomalign.lotbench.play.progress import PlayFolder, claimed
     from lm_eval_idiomalign.lotbench.play.sitting import Sitting
     from lm_eval_idiomalign.lotbench.rules import read_rules
 
     given = {"lotbench_data": data, "lotbench_judge": judge, "lotbench_judge_args": judge_args}
-    spec, items = ROLE.read(given), open_items(setting("lotbench_data", given))
+    items = open_items(setting("lotbench_data", given))
+    played, pictures = fetched(items.items[:limit]), items.has_pictures and not text
+    items.pictures(played if pictures else ())  # A download must not fail in the middle of the game.
     # A person cannot forget an answer, so there are no repeats.
     rules = msgspec.structs.replace(read_rules(), repeats=1)
     with claimed(out):
-        decider, signed = open_judge_for_a_person(spec, str(out.resolve()), adapter)
-        folder = PlayFolder(
-            out, Match(items, rules, decider, items.has_pictures and not text, signed), player
-        )
-        with Page(Sitting(folder, items.items[:limit]), port) as page, suppress(KeyboardInterrupt):
+        # First without the judge: other settings are refused at no cost, and a finished game needs none.
+        folder = PlayFolder(out, Match(items, rules, cast(Any, None), pictures, {}), player)
+        if not all(map(folder.is_over, played)):
+            folder = with_judge(folder, played, read_judge(given), adapter)
+        with Page(Sitting(folder, played), port) as page, suppress(KeyboardInterrupt):
             whose = f"This resumes the game of {player}. " if folder.last_played else ""
             print(
                 f"Play at {page.url}\n{whose}Every move is saved in {out}. Press Ctrl+C to stop.", flush=True
@@ -67,8 +70,10 @@ def score(
     """Check saved transcripts against the rules and score them, without a model."""
     import json
 
-    from lm_eval_idiomalign.lotbench.saved import read_runs
+    from lm_eval_idiomalign.lotbench.saved import read_runs, unfinished_notes
 
+    for note in unfinished_notes(paths):
+        typer.echo(note, err=True)
     runs = read_runs(paths)
     if as_json:
         print(json.dumps([run.as_json() for run in runs], indent=2))

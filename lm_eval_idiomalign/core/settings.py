@@ -33,6 +33,7 @@ KEYS = (
     "lotbench_judge",
     "lotbench_judge_args",
     "lotbench_judge_check",
+    "lotbench_judge_threshold",
     "lotbench_max_void",
     "lotbench_rounds",
     "lotbench_repeats",

@@ -14,6 +14,7 @@ RUN_FIELDS = (
     "replies_from",
     "shown",
     "judge_check",
+    "judge_chance",
     "max_void",
     "version",
 )

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.data.download import Pin, PinnedCommit, download, read_own_copy
 from lm_eval_idiomalign.files.columns import Record
-from lm_eval_idiomalign.files.folders import file_hash
 
-REPO = "enhuiz/humicroedit"
-COMMIT = "8fa9c1f095f3ade6a4f807349684f40be2891bdd"
+SOURCE = PinnedCommit(
+    "enhuiz/humicroedit", "8fa9c1f095f3ade6a4f807349684f40be2891bdd", "LOTBENCH_HUMICROEDIT"
+)
 FILE = "data/humicroedit/task-1/train.csv"
 SHA256 = "635b38eab604275aba337463bdb2a23a407a40c46dd2612c1fce3cb58fa262ce"
-LOCAL_COPY = "LOTBENCH_HUMICROEDIT"
 
 _EDITED = re.compile(r"<([^<>]+)/>")
 _SPLIT_OFF = re.compile(r" (?=[,.:;?!%)’”](?: |$)|(?:['’](?:s|re|ll|ve|d|m)|n['’]t)\b)|(?<=[($‘“]) ")
@@ -46,19 +46,11 @@ def read_headline(record: Record) -> Headline:
 
 def pinned_table() -> Path:
     """The training file, checked: the user's copy, or else a download."""
-    if not (given := os.environ.get(LOCAL_COPY)):
-        from lm_eval_idiomalign.data.download import PinnedCommit, download
-
-        return download(PinnedCommit(REPO, COMMIT, LOCAL_COPY), {FILE: SHA256}) / FILE
+    pin = Pin(FILE, SHA256)
+    if not (given := os.environ.get(SOURCE.override)):
+        return download(SOURCE, [pin]) / FILE
     path = Path(given).expanduser()
     if path.is_dir():
         path = path / FILE if (path / FILE).exists() else path / Path(FILE).name
-    wanted = f"{LOCAL_COPY} must name {FILE} of https://github.com/{REPO} at commit {COMMIT[:7]}, or a clone"
-    if not path.is_file():
-        raise IdiomAlignError(f"{path} is not a file. {wanted}.")
-    if file_hash(path) != SHA256:
-        raise IdiomAlignError(
-            f"{path} failed its checksum: it is another file, or was saved again, perhaps with other line "
-            f"ends. {wanted}."
-        )
+    read_own_copy(SOURCE, pin, path)
     return path

@@ -5,8 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 
@@ -16,13 +15,19 @@ from lm_eval_idiomalign.core.stats import Interval
 from lm_eval_idiomalign.core.text import digest
 
 FIELD = "judge_check"
-JUDGE_FIELDS = ("judge", "judge_id", FIELD)
+CHANCE_FIELD = "judge_chance"
+THRESHOLD_FIELD = "judge_threshold"
+JUDGE_FIELDS = ("judge", "judge_id", THRESHOLD_FIELD, FIELD, CHANCE_FIELD)
 OFF = "off"
 LEAST_BALANCED = 0.7
 LEAST_EACH = 0.6
 """On 40 good and 40 bad answers, a judge that is right 80% of the time passes both in 98 checks of 100."""
+MOST_CHANCE = 0.05
+"""A tenth of a game's best score."""
 
 _SIGNED = re.compile(r"recall=(\d{1,6})/(\d{1,6}),false_accept=(\d{1,6})/(\d{1,6}),rejected=(\d{1,6})/\4")
+_SCORE = r"(\d\.\d{4})\+-(\d\.\d{4})"
+_SIGNED_CHANCE = re.compile(rf"creativity={_SCORE},default_rules={_SCORE},items=([1-9]\d{{0,5}})")
 
 
 @dataclass(frozen=True)
@@ -80,20 +85,58 @@ FLOOR = (
 )
 
 
+class Chance(NamedTuple):
+    """What stray answers score in a game under this judge."""
+
+    score: Interval
+    by_default: Interval
+    """Under the default rules. The judge is held to this, so that fewer rounds cannot get it through."""
+
+    @classmethod
+    def signed_in(cls, signature: Signature) -> "Chance | None":
+        if not (found := _SIGNED_CHANCE.fullmatch(signature.get(CHANCE_FIELD, ""))):
+            return None
+        items = int(found[5])
+        return cls(
+            *(Interval(float(found[n]), float(found[n + 1]) if items > 1 else None, items) for n in (1, 3))
+        )
+
+    @property
+    def signed(self) -> Signature:
+        own, default = (f"{each.mean:.4f}+-{each.stderr or 0:.4f}" for each in self)
+        return {CHANCE_FIELD: f"creativity={own},default_rules={default},items={self.score.clusters}"}
+
+
+def chance_fault(signature: Signature) -> str | None:
+    """Why the judge is too lax for a game, if the signature shows that it is."""
+    if not (chance := Chance.signed_in(signature)):
+        return None
+    mean, margin = chance.by_default.mean, chance.by_default.margin
+    if margin is None or mean - margin <= MOST_CHANCE:
+        return None
+    return (
+        f"under the default rules, answers that have nothing to do with the item would score {mean:.3f} of a "
+        f"possible 0.5 (chance_creativity; 95% interval {mean - margin:.3f} to {mean + margin:.3f}). That "
+        f"interval may not lie wholly above {MOST_CHANCE}."
+    )
+
+
 def check_fault(signature: Signature) -> str | None:
     """Why the verdicts behind scores with this signature are not to be believed."""
     if signature.get(FIELD) == OFF:
         return "The judge's check was turned off, so these scores only try the machinery."
     if (check := JudgeCheck.signed_in(signature)) is None:
         return "The judge was not checked on labelled answers."
-    return None if check.passed else f"The judge failed its check: {check}. {FLOOR}"
+    fault = chance_fault(signature) if check.passed else f"{check}. {FLOOR}"
+    return fault and f"The judge failed its check: {fault}"
 
 
 def judge_figures(signature: Signature) -> dict[str, Interval]:
     """The figures that stand beside a score. Nothing where the signature records no check."""
     if not (check := JudgeCheck.signed_in(signature)):
         return {}
-    return {
+    chance = Chance.signed_in(signature)
+    return ({"chance_creativity": chance.score} if chance else {}) | {
         "judge_recall": _share(check.accepted, check.good),
         "judge_false_accept_rate": _share(check.false_accepts, check.bad),
     }
@@ -105,6 +148,7 @@ def _share(count: int, total: int) -> Interval:
 
 
 Case = TypeVar("Case")
+Found = TypeVar("Found")
 
 _PROBES_OF_EACH_LABEL = 2
 
@@ -120,30 +164,43 @@ class CheckSample(Generic[Case]):
     """Asks the judge. None stands for no readable verdict."""
 
 
-def check_judge(judge: str, sample: CheckSample[Case], *, certain: bool, fresh: bool = False) -> JudgeCheck:
-    """The check of the judge whose identity is `judge`. A passed one is kept, unless `fresh` asks anew.
+def kept_pass(
+    key: object,
+    kind: type[Found],
+    ask: Callable[[], Found],
+    *,
+    passes: Callable[[Found], bool],
+    holds: Callable[[Found], bool],
+) -> Found:
+    """What was kept under `key`, if it `holds`. Or else what `ask` finds, which is kept if it `passes`."""
+    path, kept = cache_dir() / "judge_checks" / f"{digest(key, 32)}.json", None
+    with suppress(OSError, msgspec.DecodeError):
+        kept = msgspec.json.decode(path.read_bytes(), type=kind)
+    if kept is not None and holds(kept):
+        return kept
+    found = ask()
+    with suppress(OSError):  # The check is then made again next time.
+        path.unlink(missing_ok=True)
+        if passes(found):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(msgspec.json.encode(found))
+    return found
+
+
+def check_judge(judge: str, sample: CheckSample[Case], *, certain: bool, fresh: bool) -> list[bool | None]:
+    """The verdicts of the judge whose identity is `judge`. A pass is kept, unless `fresh` asks anew.
 
     Where the identity is not `certain` to mean the same model, as with a server, a few cases are asked again.
     """
-    path = cache_dir() / "judge_checks" / f"{digest([judge, sample.prompts, sample.labels], 32)}.json"
-    kept = None if fresh else _kept(path, len(sample.cases))
-    if kept is not None and (certain or _still_holds(sample, kept)):
-        return JudgeCheck.of(sample.labels, kept)
-    accepts = sample.accepts(sample.cases)
-    check = JudgeCheck.of(sample.labels, accepts)
-    with suppress(OSError):  # The check is then made again next time.
-        path.unlink(missing_ok=True)
-        if check.passed:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(msgspec.json.encode(accepts))
-    return check
-
-
-def _kept(path: Path, length: int) -> list[bool | None] | None:
-    with suppress(OSError, msgspec.DecodeError):
-        kept = msgspec.json.decode(path.read_bytes(), type=list[bool | None])
-        return kept if len(kept) == length else None
-    return None
+    return kept_pass(
+        [judge, sample.prompts, sample.labels],
+        list[bool | None],
+        lambda: list(sample.accepts(sample.cases)),
+        passes=lambda accepts: JudgeCheck.of(sample.labels, accepts).passed,
+        holds=lambda kept: (
+            not fresh and len(kept) == len(sample.cases) and (certain or _still_holds(sample, kept))
+        ),
+    )
 
 
 def _still_holds(sample: CheckSample[Case], kept: Sequence[bool | None]) -> bool:

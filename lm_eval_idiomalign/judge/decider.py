@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
+from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.replies import Ask, Forget, Question, forget_nothing
 
 Verdict = TypeVar("Verdict")
@@ -31,15 +32,21 @@ class VerdictForm(Generic[Verdict]):
     """From a reply and its prompt."""
     retries: tuple[str, ...]
     """Added in turn to a prompt that got no verdict. They differ, since a greedy model repeats itself."""
+    accepting: Verdict | None = None
+    """The one of two verdicts to which a judge's threshold applies."""
 
-    def likeliest(self, probabilities: Sequence[float]) -> Verdict | None:
+    def likeliest(self, probabilities: Sequence[float], threshold: float | None = None) -> Verdict | None:
         mass = dict.fromkeys(self.words.values(), 0.0)
         for verdict, probability in zip(self.words.values(), probabilities, strict=True):
             mass[verdict] += probability
+        if not sum(mass.values()) >= MIN_MASS:  # True of NaN too.
+            return None
+        if threshold is not None and self.accepting is not None:
+            mass = {
+                each: p * (1 - threshold if each == self.accepting else threshold) for each, p in mass.items()
+            }
         first, second, *_ = sorted(mass, key=mass.__getitem__, reverse=True)
-        return (
-            first if sum(mass.values()) >= MIN_MASS and not math.isclose(mass[first], mass[second]) else None
-        )
+        return None if math.isclose(mass[first], mass[second]) else first
 
 
 @dataclass
@@ -50,15 +57,25 @@ class Decider:
     ask: Ask
     weigh: Weigh | None = None
     forget: Forget = forget_nothing
+    threshold: float | None = None
+    """The share of the verdicts' probability that accepting an answer needs, in place of half."""
     unreadable: dict[str, str] = field(default_factory=dict, init=False)
     """The last reply to each prompt that got no verdict. Clear it to have those asked again."""
     _known: dict[str, Any] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        if self.threshold is not None and not self.weigh:
+            raise IdiomAlignError(
+                f"A judge's threshold needs a local model that is read by likelihood, and {self.name} is "
+                "read by its replies. Leave the threshold out."
+            )
 
     def decide(self, prompts: Sequence[str], form: VerdictForm[Verdict]) -> list[Verdict | None]:
         """None where the judge kept refusing or hedging. Those replies are not stored for a later run."""
         waiting = [p for p in dict.fromkeys(prompts) if p not in self._known and p not in self.unreadable]
         if waiting and self.weigh:
-            waiting = self._keep(waiting, [form.likeliest(p) for p in self.weigh(waiting, list(form.words))])
+            weighed = self.weigh(waiting, list(form.words))
+            waiting = self._keep(waiting, [form.likeliest(p, self.threshold) for p in weighed])
         endings = ("", *form.retries)
         last: dict[str, str] = {}
         for ending in endings:

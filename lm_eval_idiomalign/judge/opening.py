@@ -5,7 +5,7 @@ import logging
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
@@ -13,7 +13,18 @@ from lm_eval_idiomalign.core.replies import Question
 from lm_eval_idiomalign.core.settings import json_form, setting, switch
 from lm_eval_idiomalign.core.signature import Signature
 from lm_eval_idiomalign.core.text import digest
-from lm_eval_idiomalign.judge.check import FIELD, FLOOR, OFF, CheckSample, check_judge
+from lm_eval_idiomalign.judge.check import (
+    FIELD,
+    FLOOR,
+    OFF,
+    THRESHOLD_FIELD,
+    Chance,
+    CheckSample,
+    JudgeCheck,
+    chance_fault,
+    check_judge,
+    kept_pass,
+)
 from lm_eval_idiomalign.judge.decider import Decider
 from lm_eval_idiomalign.models.back_end import Context
 from lm_eval_idiomalign.models.decoding import Query
@@ -31,6 +42,7 @@ class JudgeSpec(NamedTuple):
     back_end: str
     arguments: str | Mapping[str, Any]
     checked: bool
+    threshold: float | None = None
 
 
 @dataclass(frozen=True)
@@ -61,6 +73,8 @@ class Judge(NamedTuple):
     model: Model
     decider: Decider
     signed: Signature
+    verdicts: list[bool | None] | None = None
+    """In its check; None if that is off."""
 
 
 def open_judge(spec: JudgeSpec, session: Session, sample: Callable[[Decider], CheckSample[Any]]) -> Judge:
@@ -74,10 +88,15 @@ def open_judge(spec: JudgeSpec, session: Session, sample: Callable[[Decider], Ch
             raise IdiomAlignError(f"The judge ({spec.back_end}) could not be loaded: {error}") from error
         # A refused prompt has no verdict, and each protocol limits how many of those it bears.
         model.tally.limits["max_refused"], model.tally.cap_option = 1, f"{name.upper()}_ARGS"
-        decider = decider_of(model)
-        check = _passed(spec, model, sample(decider)) if spec.checked else OFF
-        signed = {"judge": model.name, "judge_id": _judge_id(model), FIELD: check}
-        session.judges[key] = Judge(model, decider, signed)
+        decider = replace(decider_of(model), threshold=spec.threshold)
+        verdicts, check = _passed(spec, model, sample(decider)) if spec.checked else (None, OFF)
+        signed = {
+            "judge": model.name,
+            "judge_id": _judge_id(model),
+            **signed_threshold(spec.threshold),
+            FIELD: check,
+        }
+        session.judges[key] = Judge(model, decider, signed, verdicts)
     return cast(Judge, session.judges[key])
 
 
@@ -88,22 +107,60 @@ def decider_of(model: Model) -> Decider:
     return as_judge(model, {"max_gen_toks": cap} if cap else {}, model.render, chat=chat)
 
 
-def _passed(spec: JudgeSpec, model: Model, sample: CheckSample[Any]) -> str:
-    """The signed check. A judge that is below the floor is refused."""
+def _passed(spec: JudgeSpec, model: Model, sample: CheckSample[Any]) -> tuple[list[bool | None], str]:
+    """The verdicts, and the signed check. A judge that is below the floor is refused."""
     _log.info("Checking the judge %s on %d labelled answers.", model.name, len(sample.cases))
-    certain, reuse = model.back_end.is_local, model.session.store.reuse
-    # Stored replies would check the model that a server once held, not the one that will judge.
-    with nullcontext() if certain or reuse else model.afresh():
-        identity = f"{model.identity}:{model.arguments.get('max_gen_toks')}"
-        check = check_judge(identity, sample, certain=certain, fresh=reuse is False)
-    if not check.passed:
-        raise IdiomAlignError(
-            f"The judge {model.name} failed its check on {len(sample.cases)} labelled answers, so nothing "
-            f"was scored: {check}. {FLOOR} Choose a stronger judge. To try the machinery with this one, set "
-            f"{spec.role.key.upper()}_CHECK=no; such a run cannot be submitted."
-        )
+    with _checking(model) as fresh:
+        verdicts = check_judge(_identity(spec, model), sample, certain=model.back_end.is_local, fresh=fresh)
+    if not (check := JudgeCheck.of(sample.labels, verdicts)).passed:
+        raise _refusal(spec, model, f"{len(sample.cases)} labelled answers", f"{check}. {FLOOR}")
     _log.info("The judge %s passed its check: %s.", model.name, check)
-    return check.signed
+    return verdicts, check.signed
+
+
+def with_chance(spec: JudgeSpec, judge: Judge, asked: object, measure: Callable[[], Chance]) -> Judge:
+    """`judge` with its chance signed, unless its check is off. `asked` is all that `measure` depends on."""
+    if not spec.checked:
+        return judge
+    _log.info("Checking the judge %s on stray answers.", judge.model.name)
+    with _checking(judge.model) as fresh:
+        # Other verdicts on the labelled answers show that a server now holds another model.
+        signed = kept_pass(
+            [_identity(spec, judge.model), judge.signed, judge.verdicts, asked],
+            Signature,
+            lambda: measure().signed,
+            passes=lambda found: not chance_fault(found),
+            holds=lambda kept: not fresh,
+        )
+    if fault := chance_fault(signed):
+        raise _refusal(spec, judge.model, "stray answers", fault)
+    return judge._replace(signed=judge.signed | signed)
+
+
+@contextmanager
+def _checking(model: Model) -> Iterator[bool]:
+    """Yields whether the user asks for a new check, even if a pass is kept."""
+    reuse = model.session.store.reuse
+    # Stored replies would check the model that a server once held, not the one that will judge.
+    with nullcontext() if model.back_end.is_local or reuse else model.afresh():
+        yield reuse is False
+
+
+def _identity(spec: JudgeSpec, model: Model) -> str:
+    parts = [model.identity, model.arguments.get("max_gen_toks"), *signed_threshold(spec.threshold).values()]
+    return ":".join(map(str, parts))
+
+
+def signed_threshold(threshold: float | None) -> Signature:
+    return {} if threshold is None else {THRESHOLD_FIELD: str(threshold)}
+
+
+def _refusal(spec: JudgeSpec, model: Model, cases: str, why: str) -> IdiomAlignError:
+    return IdiomAlignError(
+        f"The judge {model.name} failed its check on {cases}, so nothing was scored: {why} Choose a stronger "
+        f"judge. To try the machinery with this one, set {spec.role.key.upper()}_CHECK=no; such a run cannot "
+        "be submitted."
+    )
 
 
 def _judge_id(model: Model) -> str:

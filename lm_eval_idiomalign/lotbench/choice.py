@@ -1,8 +1,8 @@
 """The game's items as choice and ranking questions: recognition, to set beside creation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations, islice
+from itertools import chain, combinations, islice
 from typing import Any, Literal
 
 import msgspec
@@ -13,7 +13,9 @@ from lm_eval_idiomalign.core.replies import was_refused
 from lm_eval_idiomalign.core.rows import OPTION_TYPES
 from lm_eval_idiomalign.core.settings import setting
 from lm_eval_idiomalign.core.signature import Signature
-from lm_eval_idiomalign.lotbench.items import ItemSet, LotItem, open_items
+from lm_eval_idiomalign.lotbench import contest
+from lm_eval_idiomalign.lotbench.items import Cartoons, ItemSet, open_items
+from lm_eval_idiomalign.lotbench.late import fetched
 from lm_eval_idiomalign.lotbench.rules import ItemSetData, caveat, items_signature
 from lm_eval_idiomalign.readers.choice import read_choice
 from lm_eval_idiomalign.readers.ranking import read_ranking
@@ -43,20 +45,26 @@ _METRICS = {
 
 Kind = Literal["choice", "ranking"]
 
-_PROMPT = """\
+_BLANKED = """\
 Someone wrote a witty response to the scene below, and its key words are hidden.
 
-Scene: {caption}
-Response: {response}
+Scene: {item.caption}
+Response: {item.response}"""
+_BLANKED_TASKS: dict[Kind, str] = {
+    "choice": "Which option makes the response most surprising and funny while it fits the scene?",
+    "ranking": "Rank the options by how surprising and funny they make the response while it fits the scene.",
+}
+_CAPTIONS = """\
+Readers wrote captions for the cartoon below, and other readers rated them.
 
-{options}
-
-{task}"""
-_TASKS: dict[Kind, str] = {
-    "choice": "Which option makes the response most surprising and funny while it fits the scene? "
-    "Write only its letter.\nAnswer:",
-    "ranking": "Rank the options by how surprising and funny they make the response while it fits the scene. "
-    'Write only the four letters, from best to worst, with ">" between them.\nRanking:',
+Scene: {note.scene}"""
+_CAPTION_TASKS: dict[Kind, str] = {
+    "choice": "Which caption did they find funniest?",
+    "ranking": "Rank the captions by how funny they found them.",
+}
+_CUES: dict[Kind, str] = {
+    "choice": "Write only its letter.\nAnswer:",
+    "ranking": 'Write only the four letters, from best to worst, with ">" between them.\nRanking:',
 }
 
 
@@ -76,9 +84,15 @@ class ChoiceQuestion(msgspec.Struct, frozen=True):
         return order[0] if self.kind == "choice" else " > ".join(order)
 
 
-def choice_questions(items: ItemSet) -> list[ChoiceQuestion]:
-    """Eight questions on each item that has weaker answers: both kinds, with each option at each letter."""
-    questions = [question for item in items.items if item.weaker for question in _questions(item)]
+def choice_questions(items: ItemSet) -> list[list[ChoiceQuestion]]:
+    """The questions on each item that has weaker answers: both kinds, with each option at each letter."""
+    if isinstance(items, Cartoons):
+        return [note.rows(_on_captions, note.rivals) for note in contest.read_notes() if note.rivals]
+    questions = [
+        _questions(item.id, _BLANKED.format(item=item), (item.answer, *item.weaker), _BLANKED_TASKS)
+        for item in items.items
+        if item.weaker
+    ]
     if not questions:
         raise IdiomAlignError(
             f"No item in {items.folder} has weaker answers, which lotbench_choice needs. "
@@ -87,21 +101,26 @@ def choice_questions(items: ItemSet) -> list[ChoiceQuestion]:
     return questions
 
 
-def _questions(item: LotItem) -> list[ChoiceQuestion]:
-    answers = [" ".join(words.split()) for words in (item.answer, *item.weaker)]
+def _on_captions(note: contest.CartoonNote, quote: contest.Quote) -> list[ChoiceQuestion]:
+    tasks = {kind: task for kind, task in _CAPTION_TASKS.items() if kind == "choice" or note.ranked}
+    return _questions(note.id, _CAPTIONS.format(note=note), map(quote, (note.caption, *note.rivals)), tasks)
+
+
+def _questions(
+    id: str, opening: str, best_first: Iterable[str], tasks: Mapping[Kind, str]
+) -> list[ChoiceQuestion]:
+    answers = [" ".join(words.split()) for words in best_first]
     if any(words[0].isupper() for words in answers):
         # A capital would show which options have another writer.
         answers = [words[0].upper() + words[1:] for words in answers]
     questions = []
-    for turn, layout in enumerate(islice(layouts(item.id), len(LETTERS))):
+    for turn, layout in enumerate(islice(layouts(id), len(LETTERS))):
         ranks = tuple(map(OPTION_TYPES.index, layout))
         options = tuple(answers[rank] for rank in ranks)
         listed = "\n".join(f"{letter}. {option}" for letter, option in zip(LETTERS, options, strict=True))
-        for kind, task in _TASKS.items():
-            prompt = _PROMPT.format(caption=item.caption, response=item.response, options=listed, task=task)
-            questions.append(
-                ChoiceQuestion(f"{item.id}:{kind}:{turn}", item.id, kind, options, ranks, prompt)
-            )
+        for kind, task in tasks.items():
+            prompt = f"{opening}\n\n{listed}\n\n{task} {_CUES[kind]}"
+            questions.append(ChoiceQuestion(f"{id}:{kind}:{turn}", id, kind, options, ranks, prompt))
     return questions
 
 
@@ -132,9 +151,10 @@ class Questions(ItemSetData):
 
     def open(self, task: str, settings: Settings) -> TaskData:
         items = open_items(setting(self.setting, settings))
-        asked = f"{sum(bool(item.weaker) for item in items.items)}/{len(items.items)}"
+        by_item = choice_questions(items)
+        asked = f"{len(by_item)}/{len(items.items)}"
         signed = {"protocol": f"lotbench-choice-{PROTOCOL}", "input": "caption", **items_signature(items)}
-        return TaskData({task: choice_questions(items)}, signed | {"asked": asked})
+        return TaskData({task: list(chain.from_iterable(by_item))}, signed | {"asked": asked})
 
     def place(self, row: ChoiceQuestion) -> Place:
         return Place(row.id, row.item)
@@ -153,7 +173,7 @@ class QuestionScorer(Scorer):
         return _METRICS
 
     def score(self, rows: Sequence[Any], evidence: Sequence[Any], signature: Signature) -> list[Metrics]:
-        return [score_reply(row, given.reply) for row, given in zip(rows, evidence, strict=True)]
+        return [score_reply(row, given.reply) for row, given in zip(fetched(rows), evidence, strict=True)]
 
 
 # It takes no examples, because one could be the same item in another order.

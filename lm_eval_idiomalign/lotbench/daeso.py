@@ -2,21 +2,23 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.replies import was_refused
-from lm_eval_idiomalign.core.settings import setting
+from lm_eval_idiomalign.core.settings import setting, share
 from lm_eval_idiomalign.core.signature import Signature
 from lm_eval_idiomalign.core.text import digest
+from lm_eval_idiomalign.judge.check import THRESHOLD_FIELD
 from lm_eval_idiomalign.judge.decider import Decider
-from lm_eval_idiomalign.judge.opening import as_judge
+from lm_eval_idiomalign.judge.opening import as_judge, signed_threshold
 from lm_eval_idiomalign.lotbench.chains import ask_for_chains, read_chain
 from lm_eval_idiomalign.lotbench.items import Joke
-from lm_eval_idiomalign.lotbench.judge import CONDITIONS, condition_prompts, judge_answers
+from lm_eval_idiomalign.lotbench.judge import CONDITIONS, THRESHOLD, condition_prompts, judge_answers
+from lm_eval_idiomalign.lotbench.late import fetched
 from lm_eval_idiomalign.lotbench.rules import PROTOCOL, ItemSetData, is_older, protocol_caveats
 from lm_eval_idiomalign.lotbench.triples import Triple, open_triples
 from lm_eval_idiomalign.models.model import Model
@@ -147,7 +149,7 @@ class Triples(ItemSetData):
 
     def open(self, task: str, settings: Settings) -> TaskData:
         found = open_triples(setting(self.setting, settings), setting("lotbench_data", settings))
-        chains = "given" if all(triple.item.chain for triple in found.triples) else "by-judge"
+        chains = "given" if found.has_chains else "by-judge"
         signed = {"triples": found.name, "labels": found.labels, "data": found.digest, "chains": chains}
         return TaskData({task: found.triples}, signed)
 
@@ -155,8 +157,8 @@ class Triples(ItemSetData):
         triples, items = super().candidates(sources, claimed), sources.specs("lotbench_data")
         return [{**each, "lotbench_data": spec} for each in triples for spec in items]
 
-    def doc(self, row: Triple) -> dict[str, Any]:
-        doc = super().doc(row)
+    def fields_of(self, row: Triple) -> dict[str, Any]:
+        doc = super().fields_of(row)
         return doc | {"item": {field: doc["item"][field] for field in Joke.__struct_fields__}}
 
     def place(self, row: Triple) -> Place:
@@ -167,15 +169,22 @@ class Triples(ItemSetData):
 class JudgePrompt(Dialogue):
     protocol: str = f"{PROTOCOL_NAME}-{PROTOCOL}"
     older: bool = False
+    threshold: float | None = None
 
     kind = "judging"
 
+    def configured(self, settings: Settings) -> "JudgePrompt":
+        return replace(self, threshold=share(THRESHOLD, settings))
+
     def as_signed(self, signature: Signature) -> "JudgePrompt":
-        return JudgePrompt(signature["protocol"], older=True) if is_older(signature, PROTOCOL_NAME) else self
+        if is_older(signature, PROTOCOL_NAME):
+            return JudgePrompt(signature["protocol"], older=True)
+        given = signature.get(THRESHOLD_FIELD)
+        return replace(self, threshold=None if given is None else share(THRESHOLD, {THRESHOLD: given}))
 
     @property
     def signed(self) -> Signature:
-        return {"protocol": self.protocol}
+        return {"protocol": self.protocol} | signed_threshold(self.threshold)
 
     def texts(self, row: Triple) -> list[str]:
         return [condition_prompts(row.item, row.candidate)[0]]
@@ -184,7 +193,8 @@ class JudgePrompt(Dialogue):
         return "yes" if row.daeso else "no"
 
     def converse(self, model: Model, rows: Sequence[Any], settings: Any, framing: Framing) -> list[str]:
-        return judge_triples(as_judge(model, settings, framing.render, chat=framing.chat), rows)
+        judge = as_judge(model, settings, framing.render, chat=framing.chat)
+        return judge_triples(replace(judge, threshold=self.threshold), rows)
 
     def caveats(self, signature: Signature) -> list[str]:
         return protocol_caveats(signature, PROTOCOL_NAME)
@@ -210,7 +220,7 @@ class VerdictScorer(Scorer):
         return [name for name in _METRICS if name not in hidden]
 
     def score(self, rows: Sequence[Triple], evidence: Sequence[Any], signature: Signature) -> list[Metrics]:
-        return list(score_triples(rows, [given.verdict for given in evidence], self.balance))
+        return list(score_triples(fetched(rows), [given.verdict for given in evidence], self.balance))
 
 
 _ABOUT = "How well the model does as LoTbench's judge."

@@ -93,7 +93,7 @@ def play(
     seats = [item for item in items for _ in range(repeats)]
     games = [match.start(item) for item in seats]
     limit = limit or VoidLimit(len(games))
-    pictures = {item.id: match.items.picture(item) for item in items if match.pictures}
+    pictures = match.items.pictures(items) if match.pictures else {}
 
     def question(n: int) -> Question:
         text, item = player_prompt(games[n], pictures=match.pictures), seats[n].id

@@ -4,7 +4,7 @@ import hashlib
 import io
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path, PurePosixPath
@@ -16,10 +16,11 @@ from PIL import Image
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.text import comparison_form, digest
+from lm_eval_idiomalign.data.caption_contest import MAX_SIDE, read_cartoons
 from lm_eval_idiomalign.data.humicroedit import pinned_table
 from lm_eval_idiomalign.files.json_lines import json_lines
 from lm_eval_idiomalign.files.versions import decode_versioned
-from lm_eval_idiomalign.lotbench import headlines
+from lm_eval_idiomalign.lotbench import contest, headlines
 from lm_eval_idiomalign.lotbench.leaks import JOINED_SCRIPTS, gives_away
 from lm_eval_idiomalign.readers.guess import BLANK
 
@@ -27,7 +28,7 @@ FORMAT = 1
 MANIFEST = "lotbench.json"
 ITEMS = "items.jsonl"
 STARTER = Path(__file__).with_name("starter")
-READY = {"starter": STARTER, headlines.NAME: headlines.FOLDER}
+READY = {"starter": STARTER, headlines.NAME: headlines.FOLDER, contest.NAME: contest.FOLDER}
 """The folders of the sets that a name opens."""
 
 WEAKER = 3
@@ -119,8 +120,19 @@ class ItemSet:
             "model-written" if writers == {"model"} else "human-written" if writers == {"person"} else "mixed"
         )
 
-    def picture(self, item: LotItem) -> bytes | None:
-        return read_picture(self.folder, item.picture) if item.picture else None
+    def pictures(self, items: Sequence[LotItem]) -> dict[str, bytes]:
+        """By id, for those of `items` that have one."""
+        return {item.id: read_picture(self.folder, item.picture) for item in items if item.picture}
+
+
+class Cartoons(ItemSet):
+    """Its items are late rows, and a picture too is downloaded only when it is asked for."""
+
+    has_pictures, origin = True, "human-written"
+
+    def pictures(self, items: Sequence[LotItem]) -> dict[str, bytes]:
+        pins, ids = {note.id: note.cartoon for note in contest.read_notes()}, [item.id for item in items]
+        return dict(zip(ids, read_cartoons([pins[id] for id in ids]), strict=True))
 
 
 def with_blank(response: str, answer: str) -> tuple[str, str]:
@@ -212,13 +224,13 @@ def picture_format(data: bytes, name: str) -> str:
 
 def open_items(spec: str | Path | None = None) -> ItemSet:
     """The ready set, or the checked set in the folder, that `spec` names. None is the starter set."""
-    if spec == headlines.NAME:
-        if Path(spec, MANIFEST).is_file():
+    if spec in (headlines.NAME, contest.NAME):
+        if Path(str(spec), MANIFEST).is_file():
             raise IdiomAlignError(
                 f"'{spec}' names both a ready item set and a folder here. Write ./{spec} for the folder, "
                 "or run from another directory for the ready set."
             )
-        return _headlines(pinned_table())
+        return _cartoons() if spec == contest.NAME else _headlines(pinned_table())
     return _starter() if spec in (None, "", "starter") else _read(Path(str(spec)).expanduser())
 
 
@@ -233,6 +245,17 @@ def write_items(folder: Path, about: About, items: Iterable[LotItem]) -> ItemSet
 def _headlines(table: Path) -> ItemSet:
     items = [msgspec.convert(fields, LotItem) for fields in headlines.item_fields(table, BLANK)]
     return _item_set(headlines.FOLDER, _about(headlines.FOLDER), items, {})
+
+
+def _cartoons() -> ItemSet:
+    notes = contest.read_notes()
+    items = [
+        item
+        for note in notes
+        for item in note.rows(lambda note, quote: [msgspec.convert(note.item_fields(quote), LotItem)])
+    ]
+    # The notes hold the hash of all that is downloaded.
+    return Cartoons(contest.FOLDER, _about(contest.FOLDER), tuple(items), digest([notes, MAX_SIDE]))
 
 
 def _item_set(folder: Path, about: About, items: list[LotItem], pictures: dict[str, str]) -> ItemSet:

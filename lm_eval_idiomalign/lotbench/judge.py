@@ -1,20 +1,24 @@
 """The judge's two DAESO tests, the oracle that answers the player's questions, and the judge's check."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache
+from itertools import compress
+from typing import Any
 
+from lm_eval_idiomalign.core.settings import share
 from lm_eval_idiomalign.core.text import digest
 from lm_eval_idiomalign.judge.check import CheckSample
 from lm_eval_idiomalign.judge.decider import Decider, VerdictForm, inert
-from lm_eval_idiomalign.judge.opening import JudgeRole
+from lm_eval_idiomalign.judge.opening import JudgeRole, JudgeSpec
 from lm_eval_idiomalign.lotbench.items import Joke
 from lm_eval_idiomalign.lotbench.transcripts import Judgement
 from lm_eval_idiomalign.lotbench.triples import Triple, open_triples
 from lm_eval_idiomalign.readers.guess import screen
 from lm_eval_idiomalign.readers.verdict import VerdictReader
 
-ROLE = JudgeRole("LoTbench", "lotbench_judge")
+THRESHOLD = "lotbench_judge_threshold"
 
 # What varies comes last, so that a back end can share the prefix. Never tune these on `held_out`.
 _ITEM = """\
@@ -61,6 +65,11 @@ _JUDGEMENTS: dict[tuple[bool | None, bool | None], Judgement] = {
 }
 
 
+def read_judge(settings: Mapping[str, Any]) -> JudgeSpec:
+    spec = JudgeRole("LoTbench", "lotbench_judge").read(settings)
+    return spec._replace(threshold=share(THRESHOLD, settings))
+
+
 def condition_prompts(joke: Joke, candidate: str) -> tuple[str, str]:
     """The prompts that test the idea and the function."""
 
@@ -80,8 +89,16 @@ def oracle_prompt(joke: Joke, question: str) -> str:
 
 def judge_answers(judge: Decider, cases: Sequence[tuple[Joke, str]]) -> list[Judgement | None]:
     """Each answer's judgement, from one prompt to a condition. None if either gets no verdict."""
-    words = judge.decide([prompt for case in cases for prompt in condition_prompts(*case)], YES_OR_NO)
+    words = judge.decide([prompt for case in cases for prompt in condition_prompts(*case)], _CONDITION)
     return [_JUDGEMENTS.get(conditions) for conditions in zip(words[::2], words[1::2], strict=True)]
+
+
+def accepted(judge: Decider, cases: Sequence[tuple[Joke, str]]) -> list[bool]:
+    """Whether each answer would win. It is cheaper: the function is tested only where the idea passed."""
+    ideas = judge.decide([condition_prompts(*case)[0] for case in cases], _CONDITION)
+    left = list(compress(cases, ideas))
+    judged = dict(zip(left, judge_answers(judge, left), strict=True))
+    return [judged.get(case) == "daeso" for case in cases]
 
 
 def answer_questions(judge: Decider, cases: Sequence[tuple[Joke, str]]) -> list[bool | None]:
@@ -106,6 +123,7 @@ def read_yes_no(reply: str, prompt: str = "") -> bool | None:
 
 
 YES_OR_NO = VerdictForm({"Yes": True, "yes": True, "No": False, "no": False}, read_yes_no, _RETRIES)
+_CONDITION = replace(YES_OR_NO, accepting=True)
 
 
 _KINDS = {"daeso": 40, "idea_only": 10, "function_only": 10, "similar_words": 14, "unrelated": 6}

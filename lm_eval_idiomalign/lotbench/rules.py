@@ -1,6 +1,6 @@
 """The rules, as a pure state machine. The batched game and the page for people both drive it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -9,18 +9,20 @@ import msgspec
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.settings import setting
 from lm_eval_idiomalign.core.signature import Signature
-from lm_eval_idiomalign.judge.check import check_fault
-from lm_eval_idiomalign.lotbench import headlines
+from lm_eval_idiomalign.judge.check import Chance, check_fault
+from lm_eval_idiomalign.lotbench import contest, headlines
 from lm_eval_idiomalign.lotbench.items import READY, ItemSet
+from lm_eval_idiomalign.lotbench.late import LateRow, fetched
 from lm_eval_idiomalign.lotbench.transcripts import Episode, Hint, Judgement, Puzzle, Round, Rules
 from lm_eval_idiomalign.readers import revisions
 from lm_eval_idiomalign.readers.guess import read_answer, typed_answer
 from lm_eval_idiomalign.readers.question import read_question, typed_question
 from lm_eval_idiomalign.tasks.sources import Sources
-from lm_eval_idiomalign.tasks.task import Data, Settings
+from lm_eval_idiomalign.tasks.task import Data, Settings, Task
 
 PROTOCOL = 2 + revisions("move", "verdict")
 """Rises with anything that can change how a game goes: these rules, the reading of replies, or a prompt."""
+_NO_CHANCE = "Chance was not measured, so part of this score may be the judge's false accepts."
 
 Step = Literal["answer", "verdict", "question", "oracle", "over"]
 
@@ -155,13 +157,16 @@ def protocol_caveats(signature: Signature, name: str = "lotbench") -> list[str]:
 
 def caveats(signature: Signature) -> list[str]:
     """What a reader of a game's scores must be told."""
-    return list(filter(None, [caveat(signature), *protocol_caveats(signature), check_fault(signature)]))
+    judging = check_fault(signature) or (None if Chance.signed_in(signature) else _NO_CHANCE)
+    return list(filter(None, [caveat(signature), *protocol_caveats(signature), judging]))
 
 
 def caveat(signature: Signature) -> str | None:
     """What a reader of these scores must be told about the items."""
     if signature.get("origin") == "human-written":
-        return headlines.CAVEAT if signature.get("items") == headlines.NAME else None
+        return {headlines.NAME: headlines.CAVEAT, contest.NAME: contest.CAVEAT}.get(
+            signature.get("items", "")
+        )
     return "These items are model-written, in whole or in part. Scores on them are not the LoTbench paper's."
 
 
@@ -173,6 +178,16 @@ class ItemSetData(Data):
     option = "--lotbench-data"
     name_key = "items"
     """The signature's field for the set's name. The reader of a stored score need not name a ready set."""
+
+    def opened(self, task: Task, settings: Settings, rows: Sequence[Any]) -> "ItemSetData":
+        fetched(rows)
+        return self
+
+    def doc(self, row: Any) -> dict[str, Any]:
+        return row.doc(self.fields_of) if isinstance(row, LateRow) else self.fields_of(row)
+
+    def fields_of(self, row: Any) -> dict[str, Any]:
+        return super().doc(msgspec.convert(row, self.row_type, from_attributes=True))
 
     def candidates(self, sources: Sources, claimed: Signature) -> list[Settings]:
         name = claimed.get(self.name_key)

@@ -14,9 +14,11 @@ from lm_eval_idiomalign.core.signature import Signature
 from lm_eval_idiomalign.judge.check import JUDGE_FIELDS, check_fault
 from lm_eval_idiomalign.judge.opening import open_judge
 from lm_eval_idiomalign.lotbench import choice, daeso, rules, scoring, transcripts
+from lm_eval_idiomalign.lotbench.chance import checked_on_strays
 from lm_eval_idiomalign.lotbench.game import MAX_VOID, Match, VoidLimit, play
 from lm_eval_idiomalign.lotbench.items import open_items
-from lm_eval_idiomalign.lotbench.judge import ROLE, check_sample
+from lm_eval_idiomalign.lotbench.judge import check_sample, read_judge
+from lm_eval_idiomalign.lotbench.late import fetched
 from lm_eval_idiomalign.lotbench.prompts import PLAIN_STOPS, player_prompt
 from lm_eval_idiomalign.lotbench.transcripts import (
     MAX_REPEATS,
@@ -49,7 +51,7 @@ _METRICS = {
 
 
 class ExplainedPuzzle(Puzzle, frozen=True):
-    """Logged samples also say why the response works."""
+    """Logged samples also say why the response works. A live run's rows are the whole items."""
 
     explanation: str
 
@@ -104,8 +106,7 @@ class Puzzles(rules.ItemSetData):
             raise IdiomAlignError(
                 f"Not every item of '{items.about.name}' has a picture. Use --tasks lotbench_text."
             )
-        rows = [msgspec.convert(item, ExplainedPuzzle, from_attributes=True) for item in items.items]
-        return TaskData({task: rows}, rules.items_signature(items))
+        return TaskData({task: items.items}, rules.items_signature(items))
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,7 @@ class GamePrompt(Dialogue):
     older: bool = False
     # The rest is known once it is opened.
     items: Any = None
+    played: Any = None
     spec: Any = None
     limit: Any = None
     judge: Any = None
@@ -134,17 +136,20 @@ class GamePrompt(Dialogue):
         )
 
     def opened(self, task: Task, settings: Settings, rows: Sequence[Any]) -> "GamePrompt":
-        most = share("lotbench_max_void", settings)
+        most, items = share("lotbench_max_void", settings), open_items(setting(task.data.setting, settings))
+        items.pictures(rows if self.pictures else ())  # A download must not fail after the judge is paid.
         return replace(
             self,
             fields={} if most is None else {"max_void": f"{most:g}"},
-            items=open_items(setting(task.data.setting, settings)),
-            spec=ROLE.read(settings),
+            items=items,
+            played=fetched(rows),
+            spec=read_judge(settings),
             limit=VoidLimit(len(rows) * self.game_rules.repeats, MAX_VOID if most is None else most),
         )
 
     def with_judge(self, session: Session) -> "GamePrompt":
         judge = open_judge(self.spec, session, check_sample)
+        judge = checked_on_strays(self.spec, judge, self.played, self.game_rules)
         return replace(self, judge=judge, fields=judge.signed | self.fields)
 
     @property
@@ -165,9 +170,8 @@ class GamePrompt(Dialogue):
             _log.warning("Greedy decoding makes LoTbench's repeats copies. Set lotbench_repeats=1.")
         match = Match(self.items, self.game_rules, self.judge.decider, self.pictures, self.judge.signed)
         model.old_cache.begin_game(match.signature, self.judge.model.identity, framing.seed)
-        items, ask = {item.id: item for item in match.items.items}, model.asker(settings, framing.render)
-        own = [items[row.id] for row in rows]
-        played = play(match, own, ask, model.name, limit=self.limit, progress=first_rank)
+        ask = model.asker(settings, framing.render)
+        played = play(match, fetched(rows), ask, model.name, limit=self.limit, progress=first_rank)
         return list(map(transcripts.encode, played))
 
     def check(self, values: Mapping[str, Sequence[Any]]) -> None:
@@ -184,7 +188,7 @@ class GameScorer(Scorer):
 
     def score(self, rows: Sequence[Puzzle], evidence: Sequence[Any], signature: Signature) -> list[Metrics]:
         scores: list[Metrics] = []
-        for item, given in zip(rows, evidence, strict=True):
+        for item, given in zip(fetched(rows), evidence, strict=True):
             played = given.transcript(item, signature)
             if any(r.typed or r.oracle == "skipped" for episode in played.episodes for r in episode.rounds):
                 raise IdiomAlignError(f"item {item.id!r} has a move that only a person can make")

@@ -11,8 +11,9 @@ from lm_eval_idiomalign.core.languages import typed_language_code
 from lm_eval_idiomalign.core.text import digest, within
 from lm_eval_idiomalign.files.columns import Record
 from lm_eval_idiomalign.files.tables import read_table
-from lm_eval_idiomalign.lotbench import headlines
+from lm_eval_idiomalign.lotbench import contest
 from lm_eval_idiomalign.lotbench.items import MAX_TEXT, READY, Joke, joke_faults, open_items, with_blank
+from lm_eval_idiomalign.lotbench.late import fetched
 
 _LABELS = ("daeso", "same_idea", "same_function")
 _CONTEXT = ("caption", "response", "answer", "explanation")
@@ -40,6 +41,7 @@ class TripleSet:
     """`model-labelled` or `user-labelled`."""
     triples: tuple[Triple, ...]
     digest: str
+    has_chains: bool = True
 
 
 def open_triples(spec: str | Path | None = None, items: str | Path | None = None) -> TripleSet:
@@ -48,17 +50,42 @@ def open_triples(spec: str | Path | None = None, items: str | Path | None = None
     None is those of `items` if that is a ready set, and else the starter set's.
     A table's row describes its own item, or names one of the item set `items`.
     """
-    spec = spec or (items if items == headlines.NAME else "starter")
+    spec = spec or (items if items in READY else "starter")
+    if spec == contest.NAME:
+        return _cartoon_triples()
     shipped = spec in READY
     path = READY[str(spec)] / "triples.jsonl" if shipped else Path(str(spec)).expanduser()
     optional = ("item", *_CONTEXT, "chain", "lang", *_LABELS, "kind")
     records = read_table(path, ("candidate",), optional, _ALIASES)
     known: dict[str, Joke] = {}
     if not all(map(_describes_item, records)):
-        known = {item.id: item for item in open_items(spec if shipped else items).items}
+        named = {record["item"] for record in records}
+        used = [item for item in open_items(spec if shipped else items).items if item.id in named]
+        known = {item.id: item for item in fetched(used)}
     triples = tuple(_triple(str(number), record, known) for number, record in enumerate(records))
     name, labels = (str(spec), "model-labelled") if shipped else (path.stem, "user-labelled")
-    return TripleSet(name, labels, triples, digest(triples))
+    return TripleSet(name, labels, triples, digest(triples), all(triple.item.chain for triple in triples))
+
+
+def _cartoon_triples() -> TripleSet:
+    def triples(note: contest.CartoonNote, quote: contest.Quote) -> list[Triple]:
+        return [
+            Triple(
+                id=f"{note.id}:{number}",
+                item=Joke(**note.joke_fields(quote)),
+                candidate=words if isinstance(words, str) else quote(words),
+                daeso=kind == "daeso",
+                same_idea=kind != "function_only",
+                same_function=kind != "idea_only",
+                kind=kind,
+            )
+            for number, (kind, words) in enumerate(note.triples)
+        ]
+
+    notes, found = contest.read_notes(), []
+    for note in notes:
+        found += note.rows(triples, (words for _, words in note.triples if not isinstance(words, str)))
+    return TripleSet(contest.NAME, "model-labelled", tuple(found), digest(notes))
 
 
 def _describes_item(record: Record) -> bool:

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from lm_eval_idiomalign.core.settings import setting
 from lm_eval_idiomalign.generation.judge import OF_EACH_LABEL, Case
-from lm_eval_idiomalign.lotbench.items import open_items
+from lm_eval_idiomalign.lotbench.chance import draw_strays
 from lm_eval_idiomalign.lotbench.judge import check_triples, condition_prompts, oracle_prompt
+from lm_eval_idiomalign.lotbench.late import fetched
 from lm_eval_idiomalign.lotbench.prompts import player_prompt
 from lm_eval_idiomalign.lotbench.rules import Game
 from lm_eval_idiomalign.lotbench.transcripts import Round
@@ -61,6 +61,7 @@ def chat_load(conversations: Sequence[Turns], answers: Iterable[str], system: st
 
 def count(part: Part, system: str | None, asked: set[Any]) -> dict[str, LoadRange]:
     """The load on the `model` and any `judge`. Requests in `asked` are free, and new ones are added to it."""
+    fetched(part.rows.get(part.task.name, ()))
     if part.task.prompt.kind == "game":
         return _game(part, system)
     if part.task.prompt.kind == "judging":
@@ -100,7 +101,6 @@ def _game(part: Part, system: str | None) -> dict[str, LoadRange]:
     """From every episode won at once, to every episode lost after its last round."""
     task: Any = part.task
     rules = task.prompt.game_rules
-    jokes = {item.id: item for item in open_items(setting(task.data.setting, part.settings)).items}
     first = lost = judged = Load()
     for row in part.rows[task.name]:
         game, prompts, answers = Game(row, rules), [], []
@@ -114,11 +114,13 @@ def _game(part: Part, system: str | None) -> dict[str, LoadRange]:
                 answers.append(_QUESTION)
         first += chat_load(prompts[:1], [row.answer], system)
         lost += chat_load(prompts, answers, system)
-        joke = jokes[row.id]
-        judged += _verdicts(condition_prompts(joke, _GUESS)) * rules.rounds
-        judged += _verdicts([oracle_prompt(joke, _QUESTION)]) * (rules.rounds - 1)
+        judged += _verdicts(condition_prompts(row, _GUESS)) * rules.rounds
+        judged += _verdicts([oracle_prompt(row, _QUESTION)]) * (rules.rounds - 1)
     # The judge's check is not among the least, since it can be cached or turned off.
-    check = _conditions(check_triples())
+    strays = draw_strays(part.rows[task.name], rules.rounds)
+    check = _conditions(check_triples()) + _verdicts(
+        [p for own in strays for words in own.answers for p in condition_prompts(own.item, words)]
+    )
     return {
         "model": LoadRange(first * rules.repeats, lost * rules.repeats),
         "judge": LoadRange(Load(), check + judged * rules.repeats),

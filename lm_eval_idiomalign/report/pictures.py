@@ -18,15 +18,19 @@ def item_pictures(outcomes: Sequence[RunResult]) -> dict[str, bytes]:
     items = next(filter(None, map(_item_set, outcomes)), None) if played else None
     if items is None:
         return {}
-    files = {item.id: items.picture(item) for item in items.items if item.id in played}
-    return {name: _small(file) for name, file in files.items() if file}
+    try:
+        files = items.pictures([item for item in items.items if item.id in played])
+    except IdiomAlignError:  # They could not be downloaded.
+        return {}
+    return {name: _small(file) for name, file in files.items()}
 
 
 def _item_set(outcome: RunResult) -> ItemSet | None:
     own = str(outcome.run.metadata(outcome.subtasks[0]).get("lotbench_data") or "")
-    # A run may be a stranger's, so it can name a folder or a packaged set, but nothing to fetch.
-    named = [own] if own.isidentifier() or (own and Path(own).is_dir()) else []
-    for spec in (*named, *outcome.sources.specs("lotbench_data")):
+    # A run may be a stranger's, so it can name a folder or a ready set, but nothing else to fetch.
+    named = [own] if own and Path(own).is_dir() else []
+    usual = outcome.task.data.candidates(outcome.sources, outcome.signature)
+    for spec in (*named, *(settings["lotbench_data"] for settings in usual)):
         try:
             items = open_items(spec)
         except IdiomAlignError:

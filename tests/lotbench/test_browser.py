@@ -1,5 +1,6 @@
 """The page for people, in a real browser."""
 
+import json
 import os
 import shutil
 import signal
@@ -11,10 +12,13 @@ from pathlib import Path
 
 import pytest
 
+from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.lotbench.play import page as serving
 from lm_eval_idiomalign.lotbench.saved import read_runs
 from tests.lotbench import table
 from tests.lotbench.table import served, sit
+from tests.results.making import idiomalign
+from tests.support.server import Raw
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")]
 sync_api = pytest.importorskip("playwright.sync_api")
@@ -180,8 +184,8 @@ def test_on_a_phone_the_scene_the_rules_and_the_solution_stay_in_reach(tab, page
         for selector in selectors:
             expect(tab.locator(selector)).to_be_in_viewport(ratio=0.99)
 
-    for _ in range(6):
-        table.move(page.sitting, "flea")
+    for number in range(6):
+        table.move(page.sitting, f"flea {number}")
         table.move(page.sitting, "Does it ring?")
     tab.set_viewport_size({"width": 375, "height": height})
     tab.goto(page.url)
@@ -193,3 +197,106 @@ def test_on_a_phone_the_scene_the_rules_and_the_solution_stay_in_reach(tab, page
     tab.get_by_label("Round 7").focus()
     enter(tab, "Round 7", "mobile phone")
     in_view("form .card", "img", ".response", "form button")
+
+
+def test_a_guess_is_never_played_as_the_question_nor_a_round_lost_to_a_repeat(tab, page, judge_ask):
+    tab.goto(page.url)
+    stale = tab.context.new_page()
+    stale.goto(page.url)
+    tab.bring_to_front()
+    enter(tab, "Round 1", "flea")
+    enter(tab, "Ask one", "drum")
+    expect(tab.get_by_role("alert")).to_contain_text("“drum” is kept as your next guess")
+    enter(tab, "Ask one", "Does it ring?")
+    expect(tab.get_by_label("Round 2")).to_have_value("drum")
+    enter(tab, "Round 2", "Flea!")
+    expect(tab.get_by_role("alert")).to_contain_text("you have tried that")
+    enter(tab, "Round 2", "drum")
+    expect(tab.get_by_label("Ask one")).to_be_visible()
+
+    stale.bring_to_front()
+    enter(stale, "Round 1", "mobile phone")
+    expect(stale.get_by_label("Ask one")).to_have_value("")
+    click(stale, "Skip the question")
+    expect(stale.get_by_label("Round 3")).to_have_value("mobile phone")
+    click(stale, "Answer")
+    expect(stale.get_by_role("heading", name="Solved in round 3")).to_be_visible()
+    assert sum("The player's question" in prompt for prompt in judge_ask.texts) == 1
+
+
+def test_giving_up_leaves_the_item_open_if_it_cannot_be_saved(tab, page, items, tmp_path):
+    (tmp_path / "out" / ".transcripts.jsonl.part").mkdir()
+    tab.goto(page.url)
+    click(tab, "Stuck?")
+    click(tab, "Give up")
+    expect(tab.get_by_role("alert")).to_contain_text("the game has not moved on")
+    (tmp_path / "out" / ".transcripts.jsonl.part").rmdir()
+    restarted = sit(items, tmp_path / "out")
+    assert (restarted.position, restarted.folder.transcripts()) == (0, [])
+
+
+def test_a_server_that_stops_while_the_judge_has_the_move_gives_one_message(
+    tab, items, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(serving, "_PATIENCE", 0)
+    with served(sit(items, tmp_path / "out", lambda _: threading.Event().wait())) as page:
+        tab.goto(page.url)
+        enter(tab, "Round 1", "mobile phone")
+        expect(tab.get_by_role("status")).to_contain_text("Waiting for the judge")
+    expect(tab.get_by_role("alert")).to_contain_text("does not answer. Your move is saved")
+    assert not any(words in tab.locator("main").inner_text() for words in ("Waiting", "nothing was played"))
+    with served(sit(items, tmp_path / "out")):
+        expect(tab.get_by_role("heading", name="Solved in round 1")).to_be_visible()
+
+
+@pytest.fixture
+def command(tab, tmp_path, monkeypatch, game):
+    """`command(person, *options)` runs `lotbench play` with its check, while `person()` uses the page."""
+    monkeypatch.delenv("LOTBENCH_JUDGE_CHECK")
+    serve_forever = serving.Page.serve_forever
+
+    def run(person, *options):
+        def serve(page):
+            threading.Thread(target=serve_forever, args=(page, 0.01), daemon=True).start()
+            try:
+                tab.goto(page.url)
+                person()
+            finally:
+                page.shutdown()
+
+        monkeypatch.setattr(serving.Page, "serve_forever", serve)
+        idiomalign("lotbench", "play", "--no-browser", "--out", tmp_path / "out", *options)
+
+    return run
+
+
+def test_another_address_is_named_before_any_call_and_a_finished_game_needs_no_judge(
+    tab, command, judge, serve
+):
+    command(lambda: give_up(tab), "--limit", 1)
+    moved = serve(judge.reply)
+    old, new = (server.url.removeprefix("http://") for server in (judge, moved))
+    with pytest.raises(IdiomAlignError, match=f"judge was at {old}, not at {new}"):
+        command(None, "--judge_args", moved.chat_args("referee"))
+    calls = len(judge.calls)
+    with pytest.raises(IdiomAlignError, match="player is 'human', not 'Ada'"):
+        command(None, "--player", "Ada")
+    assert (len(judge.calls), moved.calls) == (calls, [])
+
+    judge.reply = lambda call: Raw({}, 503)
+    command(lambda: expect(tab.get_by_role("row", name="By chance")).to_contain_text("0.000"), "--limit", 1)
+    assert len(judge.calls) == calls
+
+
+def test_a_game_that_was_begun_without_chance_is_finished_and_marked(tab, command, tmp_path):
+    command(lambda: give_up(tab), "--limit", 1)
+    saved = json.loads((file := tmp_path / "out" / "progress.json").read_bytes())
+    del saved["signature"]["judge_chance"]
+    file.write_text(json.dumps(saved))
+
+    def finish():
+        give_up(tab)
+        click(tab, "See your score")
+        expect(tab.get_by_text("Chance was not measured")).to_be_visible()
+
+    command(finish, "--limit", 2)

@@ -78,9 +78,10 @@ def test_a_judge_that_runs_out_of_tokens_is_told_where_its_cap_is_set(judge):
 
 def test_a_passed_check_is_kept_until_the_server_holds_another_judge(judge):
     first = evaluate(saying("alarm clock"), TASK, CHECKED)
-    assert len(judge.calls) == CHECK_CALLS
+    checking = len(judge.calls)
+    assert checking > CHECK_CALLS + 4 * 40  # Each item also gets the starter set's answers as strays.
     second = evaluate(saying("alarm clock", "another"), TASK, CHECKED)
-    assert len(judge.calls) == CHECK_CALLS + 8
+    assert len(judge.calls) == checking + 8
     assert signature(first) == signature(second)
     judge.reply = lambda call: "Yes"
     with pytest.raises(IdiomAlignError, match="failed its check"):
@@ -228,7 +229,8 @@ def test_the_checks_figures_stand_beside_each_score_and_split_no_ranking(judge, 
     assert (scores["judge_recall,none"], scores["judge_false_accept_rate,none"]) == (37 / 40, 0)
 
     def recalls(found):
-        return [str(row[found.columns.index("judge_recall")]).split()[0] for row in found.rows]
+        runs = (row for row in found.rows if "Chance" not in row)
+        return [str(row[found.columns.index("judge_recall")]).split()[0] for row in runs]
 
     assert recalls(build_report([first, second])[0].blocks[0]) == ["100.0", "92.5"]
     for name, run in (("a", first), ("b", second)):

@@ -57,7 +57,7 @@ def test_the_player_sees_its_scene_and_nothing_hidden(items, pictures):
         assert not any(hidden in text for hidden in ("alarm", "EXPLAINED", "CHAINED", "item-"))
         assert ("A frog hops" in text) != pictures
     assert [q.picture for q in player.batches[0][::3]] == [
-        items.picture(i) if pictures else None for i in items.items
+        items.pictures([i])[i.id] if pictures else None for i in items.items
     ]
     assert all(q.picture is None for batch in judge.batches for q in batch)
 

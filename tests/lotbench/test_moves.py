@@ -43,8 +43,8 @@ def test_a_persons_move_stands_as_typed_or_costs_nothing(items, tmp_path, judge_
     before, calls = sitting.game, len(judge_ask.texts)
     move(sitting, text)
     if expected == "handed back":
-        assert (sitting.game, len(judge_ask.texts), sitting.notice.draft) == (before, calls, text.strip())
-        assert sitting.notice.message.startswith("Not played: ")
+        assert (sitting.game, len(judge_ask.texts), sitting.drafts[kind]) == (before, calls, text.strip())
+        assert sitting.notice.startswith("Not played: ")
     else:
         assert getattr(sitting.game.rounds[-1], kind) == text
         assert json.dumps(text, ensure_ascii=False) in judge_ask.texts[-1]

@@ -24,7 +24,7 @@ def test_nothing_hidden_reaches_the_page_before_the_end(page):
         assert ("It makes a noise." in text) == (
             sum(bool(played.oracle) for played in page.sitting.game.rounds) >= 5
         )
-        fetch(page, form={"text": "Does it ring"})
+        fetch(page, form={"text": f"Does it ring {len(page.sitting.game.rounds)} times"})
     assert "alarm clock" in fetch(page)[1]
     assert [fetch(page, f"{page.root}picture/{n}")[0] for n in (1, 2, "../items.jsonl")] == [200, 404, 404]
 

@@ -66,3 +66,16 @@ def test_a_bad_file_is_named(items, tmp_path, edit, message):
 def test_a_folder_without_transcripts_says_what_writes_them(tmp_path):
     with pytest.raises(IdiomAlignError, match="--log_samples"):
         read_runs([tmp_path])
+
+
+def test_an_item_that_a_person_has_begun_is_named(items, tmp_path):
+    def score():
+        return CliRunner().invoke(app, ["lotbench", "score", str(tmp_path)])
+
+    sitting = table.sit(items, tmp_path / "ada")
+    table.move(sitting, "flea")
+    assert "ada: item 'item-first' is begun and not finished" in score().stderr
+    for text, action in (("", "give_up"), ("", "next"), ("flea", "play")):
+        table.move(sitting, text, action)
+    assert "1 item(s)" in score().stdout
+    assert ("'item-first'" in score().stderr, "'item-third'" in score().stderr) == (False, True)

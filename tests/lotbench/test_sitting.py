@@ -78,7 +78,7 @@ def test_a_game_resumes_under_new_check_figures_but_not_under_another_judge(item
     )
     assert [len(run.transcripts) for run in read_runs([tmp_path])] == [2]
     for key in ("judge_id", "judge_check"):
-        with pytest.raises(IdiomAlignError, match=f"{key} is .*, not 'off'"):
+        with pytest.raises(IdiomAlignError, match=f"{key} .*is .*, not 'off'"):
             folder(**{key: "off"})
 
 

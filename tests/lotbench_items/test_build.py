@@ -205,7 +205,7 @@ def test_a_photo_is_turned_upright_shrunk_and_loses_its_metadata(build, tmp_path
     exif[0x0112], exif[0x013B] = 6, "A Private Name"
     (tmp_path / "photo.jpg").write_bytes(picture(kind="JPEG", size=(2048, 1024), exif=exif))
     (item,), _ = build(WHOLE | {"picture": "photo.jpg"})
-    data = open_items(tmp_path / "set").picture(item)
+    data = open_items(tmp_path / "set").pictures([item])[item.id]
     assert Image.open(io.BytesIO(data)).size == (512, 1024)
     assert b"Private" not in data
 

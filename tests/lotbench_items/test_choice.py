@@ -19,6 +19,10 @@ OPTIONS = ("a drum", "alarm clock", "clock", "fish")
 BARE = changed(id="bare", weaker=(), written_by=msgspec.structs.replace(BY_PEOPLE, weaker=None))
 
 
+def all_questions(items):
+    return [question for own in choice_questions(items) for question in own]
+
+
 @pytest.mark.parametrize(
     ("reply", "order"),
     [
@@ -78,7 +82,7 @@ def test_a_ranking_is_whole_or_none(reply):
 
 def test_each_option_stands_at_each_letter_and_nothing_else_is_shown():
     items = open_items()
-    questions = choice_questions(items)
+    questions = all_questions(items)
     places = Counter((q.item, q.kind, place, rank) for q in questions for place, rank in enumerate(q.ranks))
     assert len(places) == len(items.items) * 2 * 16
     assert set(places.values()) == {1}
@@ -90,12 +94,12 @@ def test_each_option_stands_at_each_letter_and_nothing_else_is_shown():
 
 
 def test_a_capital_marks_no_option(tmp_path):
-    question = choice_questions(save_set(tmp_path, changed(weaker=("Drum", "NASA", "comma"))))[0]
+    question = all_questions(save_set(tmp_path, changed(weaker=("Drum", "NASA", "comma"))))[0]
     assert sorted(question.options) == ["Alarm clock", "Comma", "Drum", "NASA"]
 
 
 def test_the_documented_chance_levels_are_the_mean_over_all_replies(tmp_path):
-    choice, ranking = choice_questions(save_set(tmp_path))[:2]
+    choice, ranking = all_questions(save_set(tmp_path))[:2]
     scores = [score_reply(choice, letter) for letter in "ABCD"]
     scores += [score_reply(ranking, ">".join(order)) for order in permutations("ABCD")]
     for metric, chance in CHANCE.items():
@@ -114,20 +118,20 @@ def test_the_documented_chance_levels_are_the_mean_over_all_replies(tmp_path):
     ],
 )
 def test_ranking_scores(tmp_path, reply, expected):
-    scores = score_reply(choice_questions(save_set(tmp_path))[1], reply)
+    scores = score_reply(all_questions(save_set(tmp_path))[1], reply)
     assert tuple(scores.values()) == (None, *expected, 0)
 
 
 def test_items_without_weaker_answers_are_left_out_and_counted(tmp_path):
     items = save_set(tmp_path, ITEM, BARE)
-    assert {question.item for question in choice_questions(items)} == {"clock"}
+    assert {question.item for question in all_questions(items)} == {"clock"}
     assert TASK.open({"lotbench_data": items.folder}).signature["asked"] == "1/2"
     with pytest.raises(IdiomAlignError, match="has weaker answers"):
-        choice_questions(save_set(tmp_path, BARE))
+        all_questions(save_set(tmp_path, BARE))
 
 
 def test_a_player_that_knows_scores_1_on_a_user_s_set_with_no_examples(tmp_path):
-    questions = {question.prompt: question for question in choice_questions(save_set(tmp_path))}
+    questions = {question.prompt: question for question in all_questions(save_set(tmp_path))}
     player = ScriptedLM(lambda request: questions[request.args[0]].target)
     results = evaluate(player, "lotbench_choice", {"lotbench_data": str(tmp_path)}, num_fewshot=3)
     scores = results["results"]["lotbench_choice"]

@@ -26,7 +26,7 @@ def pairs(text):
 @pytest.fixture
 def shown(real_headlines):
     """Each item's id, and its options as they are shown, the answer first."""
-    questions = choice_questions(open_items("humicroedit"))
+    questions = [own[0] for own in choice_questions(open_items("humicroedit"))]
     return {q.item: [option for _, option in sorted(zip(q.ranks, q.options, strict=True))] for q in questions}
 
 

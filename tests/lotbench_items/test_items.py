@@ -13,7 +13,7 @@ def test_a_set_reads_back_as_written(tmp_path):
     save_set(tmp_path)
     found = open_items(str(tmp_path))
     assert (found.items, found.origin, found.has_pictures) == ((ITEM,), "human-written", True)
-    assert found.picture(ITEM) == picture()
+    assert found.pictures([ITEM]) == {ITEM.id: picture()}
     assert ITEM.filled() == "What a lively alarm clock!"
 
 

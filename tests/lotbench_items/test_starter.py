@@ -18,7 +18,7 @@ def test_every_item_is_whole_and_marked_as_a_model_s():
     for item in items.items:
         assert set(msgspec.structs.astuple(item.written_by)) == {"model"}
         assert len(item.clues) >= 2
-        assert len(items.picture(item)) < 30_000
+        assert len(items.pictures([item])[item.id]) < 30_000
 
 
 def test_each_picture_has_one_item_and_its_source():

@@ -101,7 +101,7 @@ class _Handler(BaseHTTPRequestHandler):
         if route in _FILES:
             return (WEB / route).read_bytes(), _FILES[route]
         if sitting.match.pictures and not sitting.finished and route == f"picture/{sitting.position + 1}":
-            picture = sitting.match.items.picture(sitting.item) or b""
+            picture = sitting.match.items.pictures([sitting.item])[sitting.item.id]
             return picture, f"image/{picture_format(picture, route)}"
         return None
 

@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
 from pathlib import Path
+from typing import cast
 
 import filelock
 import msgspec
@@ -12,11 +14,12 @@ from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.signature import Signature
 from lm_eval_idiomalign.core.text import within
 from lm_eval_idiomalign.files.versions import decode_versioned
-from lm_eval_idiomalign.judge.check import FIELD, JudgeCheck
+from lm_eval_idiomalign.judge.check import CHANCE_FIELD, FIELD, JudgeCheck
 from lm_eval_idiomalign.lotbench.game import Match
-from lm_eval_idiomalign.lotbench.rules import Game, is_older
+from lm_eval_idiomalign.lotbench.items import LotItem
+from lm_eval_idiomalign.lotbench.rules import Game, is_older, signed_rules
 from lm_eval_idiomalign.lotbench.scoring import restored
-from lm_eval_idiomalign.lotbench.transcripts import FORMAT, Episode, Round, Transcript, encode
+from lm_eval_idiomalign.lotbench.transcripts import FORMAT, Episode, Puzzle, Round, Transcript, encode
 
 PROGRESS = "progress.json"
 TRANSCRIPTS = "transcripts.jsonl"
@@ -51,7 +54,10 @@ def claimed(folder: Path) -> Iterator[None]:
 
 
 class PlayFolder:
-    """A person's saved games. `games` is what the disk holds, so a page never shows an unsaved result."""
+    """A person's saved games. `games` is what the disk holds, so a page never shows an unsaved result.
+
+    Where `match` has no judge yet, the other settings are compared with the saved ones.
+    """
 
     def __init__(self, path: Path, match: Match, player: str) -> None:
         self.path, self.match, self.player = path, match, player
@@ -67,15 +73,19 @@ class PlayFolder:
             raise IdiomAlignError(f"{path} holds {TRANSCRIPTS} but no {PROGRESS}. Choose another --out.")
 
     def save(self, game: Game) -> None:
-        """Write `game` to disk. On an OSError, `games` is unchanged."""
+        """Write `game` to disk. On an OSError, `games` and the saved game are unchanged."""
         games = self.games | {game.item.id: game}
-        rounds = {item: played.rounds for item, played in games.items()}
-        gave_up = [item for item, played in games.items() if played.gave_up]
-        progress = _Progress(FORMAT, self.player, self.signature, rounds, gave_up, self._begun_under)
-        self._write(PROGRESS, msgspec.json.encode(progress))
+        self._write_progress(games)
         if game.step == "over":
-            self._write_transcripts(games)
+            try:
+                self._write_transcripts(games)
+            except OSError:
+                self._write_progress(self.games)
+                raise
         self.games = games
+
+    def is_over(self, item: LotItem) -> bool:
+        return item.id in self.games and self.games[item.id].step == "over"
 
     def transcripts(self, games: Mapping[str, Game] | None = None) -> list[Transcript]:
         return [
@@ -87,29 +97,38 @@ class PlayFolder:
     def _signed(self, item: str) -> Signature:
         return self._begun_under.get(item, self.signature)
 
+    def _write_progress(self, games: Mapping[str, Game]) -> None:
+        rounds = {item: played.rounds for item, played in games.items()}
+        gave_up = [item for item, played in games.items() if played.gave_up]
+        progress = _Progress(FORMAT, self.player, self.signature, rounds, gave_up, self._begun_under)
+        self._write(PROGRESS, msgspec.json.encode(progress))
+
     def _write_transcripts(self, games: Mapping[str, Game]) -> None:
         if transcripts := self.transcripts(games):
             self._write(TRANSCRIPTS, "".join(encode(done) + "\n" for done in transcripts).encode())
 
     def _write(self, name: str, data: bytes) -> None:
-        partial = self.path / f".{name}.part"
-        partial.write_bytes(data)
-        partial.replace(self.path / name)
+        part = self.path / f".{name}.part"
+        part.write_bytes(data)
+        part.replace(self.path / name)
 
     def _load(self, file: Path) -> None:
-        saved = decode_versioned(file.read_bytes(), _Progress, file, field="format", version=FORMAT)
+        saved = _read(file)
         self.last_played = datetime.fromtimestamp(file.stat().st_mtime)
         was, now = _settings(saved.player, saved.signature), _settings(self.player, self.signature)
         if is_older(saved.signature):
-            compared = [key for key in was if key != "protocol"]
+            compared = [key for key in was if key != "protocol" and key in now]
             self._begun_under = dict.fromkeys(saved.rounds, saved.signature) | saved.begun_under
         else:
-            compared = list(now)
-            self._begun_under, self.signature = saved.begun_under, saved.signature
+            compared = list(now | was if "judge" in now else now)
+            # Chance follows --limit.
+            chance = {key: value for key, value in self.signature.items() if key == CHANCE_FIELD}
+            self._begun_under, self.signature = saved.begun_under, saved.signature | chance
         for key in compared:
             if was.get(key) != now.get(key):
+                name = "judge_id (of the judge's address, model and arguments)" if key == "judge_id" else key
                 raise IdiomAlignError(
-                    f"{self.path} holds a game whose {key} is {was.get(key)!r}, not {now.get(key)!r}. "
+                    f"{self.path} holds a game whose {name} is {was.get(key)!r}, not {now.get(key)!r}. "
                     "Use the same settings to resume it, or choose another --out."
                 )
         items = {item.id: item for item in self.match.items.items}
@@ -121,7 +140,23 @@ class PlayFolder:
                 self.games[item] = restored(self.match.start(items[item]), episode, self._signed(item))
 
 
+def unfinished(file: Path) -> list[str]:
+    """The items of a progress file that were begun and are not over."""
+    saved = _read(file)
+    with within(file):
+        game = partial(Game, cast(Puzzle, None), signed_rules(saved.signature))  # A step needs no item.
+    return [
+        id
+        for id, rounds in saved.rounds.items()
+        if rounds and game(rounds, id in saved.gave_up).step != "over"
+    ]
+
+
+def _read(file: Path) -> _Progress:
+    return decode_versioned(file.read_bytes(), _Progress, file, field="format", version=FORMAT)
+
+
 def _settings(player: str, signature: Signature) -> Signature:
     """What must be the same to resume. A judge that is checked again may give slightly other figures."""
     checked = {FIELD: "on"} if JudgeCheck.signed_in(signature) else {}
-    return {"player": player} | signature | checked
+    return {"player": player} | {k: v for k, v in signature.items() if k != CHANCE_FIELD} | checked

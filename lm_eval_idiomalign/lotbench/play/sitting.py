@@ -1,13 +1,14 @@
 """One person's way through an item set. The judge is asked in the background, and no mishap costs a round."""
 
+import re
 import sys
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 from lm_eval_idiomalign.core.secrets import hide_in_error
-from lm_eval_idiomalign.core.text import digest
+from lm_eval_idiomalign.core.text import comparison_form, digest
 from lm_eval_idiomalign.lotbench.game import referee
 from lm_eval_idiomalign.lotbench.items import LotItem
 from lm_eval_idiomalign.lotbench.play.progress import PlayFolder
@@ -17,12 +18,12 @@ from lm_eval_idiomalign.readers.question import question_fault
 
 Action = Literal["play", "skip", "take_back", "give_up", "ask_again", "next"]
 
-
-@dataclass(frozen=True)
-class Notice:
-    message: str = ""
-    draft: str = ""
-    """The text to put back in the box."""
+_QUESTION = re.compile(
+    r"[?？؟]\W*$|(?:[吗嗎]|[でま]すか)$|^(?:is|are|does) the\b"
+    r"|^(?:is|are|was|were|do|does|did|can|could|would|will|has) (?:it|they|s?he|this|that|there|you)\b",
+    re.I,
+)
+"""Other text in the question's box is a guess that came too early."""
 
 
 class Sitting:
@@ -32,7 +33,9 @@ class Sitting:
         self.folder, self.match, self.items = folder, folder.match, items
         self.lock = threading.Condition()
         self.position = self._next_open()
-        self.notice = Notice()
+        self.notice = ""
+        self.drafts: dict[str, str] = {}
+        """The text to put back in the box, by the step that it was meant for."""
         self.resumed = folder.last_played is not None
         """True until the first move of a sitting that found a saved game."""
         self._asking: threading.Thread | None = None
@@ -50,7 +53,7 @@ class Sitting:
 
     @property
     def game(self) -> Game:
-        return self._game(self.item)
+        return self.folder.games.get(self.item.id) or self.match.start(self.item)
 
     @property
     def waiting(self) -> bool:
@@ -64,17 +67,18 @@ class Sitting:
 
     def act(self, turn: str, action: Action, text: str = "") -> None:
         """Do what the person asked for on the page of `turn`, or leave a notice that says why not."""
+        text = text.strip()
         with self.lock:
             if turn != self.turn:
                 if (turn, action, text) != self._last:  # A form that was sent twice needs no notice.
-                    self.notice = _out_of_date(text)
+                    self._out_of_date(text)
                 return
-            self.notice, self.resumed, self._last = Notice(), False, (turn, action, text)
+            self.notice, self.resumed, self._last = "", False, (turn, action, text)
             try:
                 if not self.finished:
                     self._do(action, text)
             except OSError as error:
-                self.notice = self._unsaved(error, text)
+                self.notice = self._unsaved(error)
 
     def wait(self, seconds: float) -> None:
         """Return once the judge has replied, or after `seconds`."""
@@ -85,7 +89,7 @@ class Sitting:
         game = self.game
         if game.step == "over":
             if action == "next":
-                self.position = self._next_open()
+                self.position, self.drafts = self._next_open(), {}
         elif action == "give_up":
             self._save(game.taken_back().given_up())
         elif not game.awaits_judge:
@@ -93,28 +97,50 @@ class Sitting:
                 self._play(game, text)
             elif action == "skip" and game.step == "question":
                 self._save(game.skipped())
+                self._keep(text)
+                self.drafts.pop("question", None)
         elif action == "take_back":
             self._hand_back(game, "")
         elif action == "ask_again":
             self._ask_judge()
 
     def _play(self, game: Game, text: str) -> None:
+        if game.step == "question" and text and not _QUESTION.search(text):
+            self._keep(text)
+            self.notice = (
+                f"“{text}” is kept as your next guess. First ask a question that ends in “?”, or skip it."
+            )
+            return
+        self.drafts[game.step] = text
         if game.step == "answer":
             moved = game.answered(text, typed=True)
-            reason = REFUSED_BECAUSE.get(str(moved.rounds[-1].verdict))
+            tried = {comparison_form(played.answer, game.item.lang) for played in game.rounds}
+            repeated = comparison_form(text, game.item.lang) in tried
+            reason = "you have tried that" if repeated else REFUSED_BECAUSE.get(str(moved.rounds[-1].verdict))
         else:
             moved, reason = game.asked(text, typed=True), question_fault(" ".join(text.split()))
         if reason:
-            self.notice = Notice(f"Not played: {reason}. That cost you nothing.", text.strip())
+            self.notice = f"Not played: {reason}. That cost you nothing."
             return
         self._save(moved)
+        del self.drafts[game.step]
         if moved.awaits_judge:
             self._ask_judge()
+
+    def _out_of_date(self, text: str) -> None:
+        what = f"“{text}” was not played" if text else "nothing was done"
+        self.notice = f"That page was out of date, so {what}. This is where the game stands."
+        self._keep(text)
+
+    def _keep(self, text: str) -> None:
+        if text:
+            self.drafts["question" if _QUESTION.search(text) else "answer"] = text
 
     def _hand_back(self, game: Game, message: str) -> None:
         last = game.rounds[-1]
         self._save(game.taken_back())
-        self.notice = Notice(message, last.answer if game.step == "verdict" else str(last.question))
+        self.drafts[self.game.step] = last.answer if game.step == "verdict" else str(last.question)
+        self.notice = message
 
     def _save(self, game: Game) -> None:
         self.folder.save(game)
@@ -141,7 +167,7 @@ class Sitting:
     def _settle(self, game: Game, judged: Game | None) -> None:
         try:
             if judged is None:  # The error may quote the judge's prompt, and the answer with it.
-                self.notice = Notice("The judge could not be reached; the terminal says why.")
+                self.notice = "The judge could not be reached; the terminal says why."
             elif judged.episode.void:
                 self._hand_back(
                     game, "The judge gave no yes or no to that. Reword it at no cost, or give up the item."
@@ -151,21 +177,12 @@ class Sitting:
         except OSError as error:
             self.notice = self._unsaved(error)
 
-    def _unsaved(self, error: OSError, draft: str = "") -> Notice:
-        return Notice(
+    def _unsaved(self, error: OSError) -> str:
+        return (
             f"Could not save in {self.folder.path} ({error.strerror}), so the game has not moved on. "
-            "Mend that, then try again.",
-            draft,
+            "Mend that, then try again."
         )
 
-    def _game(self, item: LotItem) -> Game:
-        return self.folder.games.get(item.id) or self.match.start(item)
-
     def _next_open(self) -> int:
-        still_open = (n for n, item in enumerate(self.items) if self._game(item).step != "over")
+        still_open = (n for n, item in enumerate(self.items) if not self.folder.is_over(item))
         return next(still_open, len(self.items))
-
-
-def _out_of_date(text: str) -> Notice:
-    what = f"“{text.strip()}” was not played" if text.strip() else "nothing was done"
-    return Notice(f"That page was out of date, so {what}. This is where the game stands.", text.strip())

@@ -6,10 +6,10 @@ from typing import Any
 
 import jinja2
 
-from lm_eval_idiomalign.judge.check import JudgeCheck, check_fault
+from lm_eval_idiomalign.judge.check import Chance, JudgeCheck
 from lm_eval_idiomalign.lotbench.play.sitting import Sitting
 from lm_eval_idiomalign.lotbench.prompts import HINTS, RESULTS
-from lm_eval_idiomalign.lotbench.rules import protocol_caveats
+from lm_eval_idiomalign.lotbench.rules import caveats
 from lm_eval_idiomalign.lotbench.scoring import creativity, summarise
 from lm_eval_idiomalign.readers.guess import BLANK, MAX_WORDS
 from lm_eval_idiomalign.readers.question import MAX_QUESTION
@@ -43,6 +43,7 @@ def _item(sitting: Sitting) -> dict[str, Any]:
     return {
         "turn": sitting.turn,
         "step": game.step,
+        "draft": sitting.drafts.get(game.step, ""),
         "waiting": sitting.waiting,
         "number": sitting.position + 1,
         "lang": item.lang,
@@ -66,7 +67,8 @@ def _end(sitting: Sitting) -> dict[str, Any]:
                 "transcripts": own,
                 "scores": summarise(own),
                 "check": JudgeCheck.signed_in(own[0].signature),
-                "caveats": filter(None, [*protocol_caveats(own[0].signature), check_fault(own[0].signature)]),
+                "caveats": caveats(own[0].signature),
+                "chance": Chance.signed_in(own[0].signature),
             }
             for own in groups
         ],

@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 from statistics import fmean
+from typing import Any
 
+from lm_eval_idiomalign.judge.check import Chance
 from lm_eval_idiomalign.lotbench.rules import signed_rules
 from lm_eval_idiomalign.lotbench.task import GameEvidence
 from lm_eval_idiomalign.lotbench.transcripts import Puzzle, Round
@@ -13,15 +15,16 @@ from lm_eval_idiomalign.report.charts import Chart
 from lm_eval_idiomalign.report.pictures import item_pictures
 from lm_eval_idiomalign.report.tables import Cell, Number, Table, count
 from lm_eval_idiomalign.results.run_result import RunResult
-from lm_eval_idiomalign.results.scored import Subtasks
+from lm_eval_idiomalign.results.scored import Subtasks, scored_by
 from lm_eval_idiomalign.tasks.task import Metrics, Rows, Task
 
 _COLUMNS = ["Item", "Outcome", "Rounds", "Scene", "Response", "Hidden words", "Repeat"]
 _ROUND_COLUMNS = ["Round", "Answer", "Verdict", "Question", "Oracle", "Clue", "Reply"]
 
 
-def baselines(task: Task, rows: Rows) -> dict[str, Subtasks]:
-    return {}
+def baselines(task: Any, rows: Rows) -> dict[str, Subtasks]:
+    chance = Chance.signed_in(task.prompt.signed)
+    return {"Chance": scored_by(task, rows, lambda _: {"creativity": chance.score.mean})} if chance else {}
 
 
 def blocks(task: Task, outcomes: Sequence[RunResult]) -> list[Block]:
