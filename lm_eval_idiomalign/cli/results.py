@@ -1,4 +1,4 @@
-"""`idiomalign report`, `submit`, `verify` and `leaderboard`."""
+"""`idiomalign report`, `compare`, `submit`, `verify` and `leaderboard`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -52,7 +52,7 @@ def report(
     out: Annotated[Path, typer.Option(help="The HTML file to write.")] = Path("report.html"),
     tables: Annotated[
         Path | None,
-        typer.Option(help="Also write here each table (Markdown, LaTeX, CSV) and each figure (SVG, PDF)."),
+        typer.Option(help="A folder for the tables and figures. An earlier report's there are removed."),
     ] = None,
     step: Annotated[
         list[str] | None,
@@ -65,6 +65,7 @@ def report(
     lotbench_data: Items = None,
 ) -> None:
     """Write one offline page on one or more runs, and print their scores."""
+    from lm_eval_idiomalign.files.folders import LEDGER
     from lm_eval_idiomalign.report.findings import summary
     from lm_eval_idiomalign.report.page import (
         build_report,
@@ -74,11 +75,47 @@ def report(
     )
 
     check_destination(out)
+    if tables and (tables / LEDGER).is_file():
+        typer.echo(
+            f"This report's tables and figures will replace all of the last one's in {tables}.", err=True
+        )
     sections = build_report(results, _sources(data, lotbench_data, None, embedder), step or ())
     if tables:
         write_exports(sections, tables)
     write_report(sections, out)
     print(*summary(sections), f"Wrote {out}", sep="\n")
+
+
+def compare(
+    old: Annotated[Path, typer.Argument(help="A results file of lm_eval, or a folder that holds one.")],
+    new: Annotated[Path, typer.Argument(help="The run to compare with it.")],
+    fail_if_worse: Annotated[
+        float | None,
+        typer.Option(
+            metavar="POINTS", help="Exit with 1 on a clear loss this large, overall or in a language."
+        ),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with each item that flipped.")] = False,
+) -> None:
+    """Print NEW minus OLD on the items that they share. Exits with 2 if they cannot be compared."""
+    import msgspec
+
+    from lm_eval_idiomalign import results
+    from lm_eval_idiomalign.core.errors import IdiomAlignError
+    from lm_eval_idiomalign.core.text import one_line
+    from lm_eval_idiomalign.report.terminal import comparison_lines
+
+    try:
+        found = results.compare(old, new)
+        losses = [] if fail_if_worse is None else found.losses(fail_if_worse)
+    except (IdiomAlignError, OSError) as error:
+        typer.echo(f"error: {one_line(str(error))}", err=True)
+        raise typer.Exit(2) from None
+    if as_json:
+        typer.echo(msgspec.json.encode(vars(found) | {"losses": losses}))
+    else:
+        print(*comparison_lines(found, fail_if_worse), sep="\n")
+    raise typer.Exit(bool(losses))
 
 
 def submit(
@@ -144,5 +181,5 @@ def leaderboard(
 
 
 def add_commands(app: typer.Typer) -> None:
-    for command in (report, submit, verify, leaderboard):
+    for command in (report, compare, submit, verify, leaderboard):
         app.command()(command)

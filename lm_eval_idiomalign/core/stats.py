@@ -16,6 +16,8 @@ class Scores(NamedTuple):
 
     values: Sequence[float | None]
     clusters: Sequence[str]
+    own_centre: bool = True
+    """Whether its spread is measured from its own mean. Otherwise it is from the overall one."""
 
 
 class Interval(NamedTuple):
@@ -29,9 +31,18 @@ class Interval(NamedTuple):
     @property
     def margin(self) -> float | None:
         """Half the width of the 95% interval."""
+        return None if self.stderr is None else self.stderr * self.critical(ALPHA / 2)
+
+    def critical(self, tail: float) -> float:
+        """How many standard errors chance alone exceeds, in one direction, with the probability `tail`."""
         from scipy.special import stdtrit
 
-        return None if self.stderr is None else self.stderr * float(stdtrit(self._freedom, 1 - ALPHA / 2))
+        return float(stdtrit(self._freedom, 1 - tail))
+
+    def bounds(self, lowest: float, highest: float) -> tuple[float, float] | None:
+        """The 95% interval, within the possible values. None if it has no width."""
+        margin = self.margin or 0
+        return (max(self.mean - margin, lowest), min(self.mean + margin, highest)) if margin > 1e-12 else None
 
     @property
     def p(self) -> float | None:
@@ -68,20 +79,20 @@ def mean_interval(subtasks: Sequence[Scores], *, by_items: bool = False) -> Inte
         values = np.array(subtask.values, dtype=float)
         known = ~np.isnan(values)
         if known.any():
-            strata.append((values[known], clusters[known]))
+            strata.append((values[known], clusters[known], subtask.own_centre))
     if not strata:
         return None
-    weights = [len(values) if by_items else 1 for values, _ in strata]
+    weights = [len(values) if by_items else 1 for values, *_ in strata]
     total = sum(weights)
-    mean = math.fsum(w * values.mean() for w, (values, _) in zip(weights, strata, strict=True)) / total
-    n_clusters = _distinct(np.concatenate([clusters for _, clusters in strata]))
+    mean = math.fsum(w * values.mean() for w, (values, *_) in zip(weights, strata, strict=True)) / total
+    n_clusters = _distinct(np.concatenate([clusters for _, clusters, _ in strata]))
     if n_clusters < 2:
         return Interval(mean, None, n_clusters)
     residuals = np.zeros(size)
-    for weight, (values, clusters) in zip(weights, strata, strict=True):
+    for weight, (values, clusters, own_centre) in zip(weights, strata, strict=True):
         own = _distinct(clusters)
         # A subtask of one cluster has no spread of its own, so it is measured from the overall mean.
-        centre, n = (values.mean(), own) if own > 1 else (mean, n_clusters)
+        centre, n = (values.mean(), own) if own_centre and own > 1 else (mean, n_clusters)
         scale = weight / total / len(values) * math.sqrt(n / (n - 1))
         np.add.at(residuals, clusters, (values - centre) * scale)
     return Interval(mean, math.sqrt(np.square(residuals).sum()), n_clusters)

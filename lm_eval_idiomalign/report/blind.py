@@ -1,7 +1,7 @@
 """What a player scores on multiple choice without reading the question."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, lru_cache
 from importlib.metadata import version
@@ -13,7 +13,7 @@ import numpy as np
 
 from lm_eval_idiomalign import __version__, shortcuts
 from lm_eval_idiomalign.core import text
-from lm_eval_idiomalign.core.rows import Item, subgroup
+from lm_eval_idiomalign.core.rows import Item, grouped_by, subgroup
 from lm_eval_idiomalign.core.settings import cache_dir
 from lm_eval_idiomalign.core.text import digest
 from lm_eval_idiomalign.files.folders import file_hash
@@ -23,8 +23,7 @@ from lm_eval_idiomalign.shortcuts.rules import blind_baselines
 RULE = "Best blind rule"
 CLASSIFIER = "Options-only classifier"
 _FOLDS = 5
-_Subgroup = tuple[str, list[float], list[float]]
-"""The best rule's name, and each item's score under the rules and under the classifier."""
+_WORTH_A_PROCESS = 5000
 
 
 class Blind(NamedTuple):
@@ -35,29 +34,20 @@ class Blind(NamedTuple):
 
 
 def blind_scores(items: Sequence[Item]) -> Blind:
-    scores: dict[str, dict[str, float]] = {RULE: {}, CLASSIFIER: {}}
-    rules = {}
-    for name in sorted({subgroup(item.target_lang) for item in items}):
-        own = tuple(
-            sorted((item for item in items if subgroup(item.target_lang) == name), key=lambda i: i.id)
-        )
-        rules[name], *columns = _subgroup_scores(own)
-        for by_item, column in zip(scores.values(), columns, strict=True):
-            by_item.update(zip((item.id for item in own), column, strict=True))
-    return Blind(scores, rules)
+    return _cached(tuple(sorted(items, key=lambda item: item.id)))
 
 
-@lru_cache(maxsize=12)
-def _subgroup_scores(items: tuple[Item, ...]) -> _Subgroup:
+@lru_cache(maxsize=4)
+def _cached(items: tuple[Item, ...]) -> Blind:
     """From the cache folder, since they take seconds and depend only on the items and on our code."""
     path = cache_dir() / "baselines" / f"{digest([_method(), items], 32)}.json"
     with suppress(OSError, msgspec.DecodeError):
-        return msgspec.json.decode(path.read_bytes(), type=_Subgroup)
-    scores = _cross_validated(items)
+        return msgspec.json.decode(path.read_bytes(), type=Blind)
+    found = _computed(items)
     with suppress(OSError):  # A read-only cache costs only time, and so does a half-written file.
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(msgspec.json.encode(scores))
-    return scores
+        path.write_bytes(msgspec.json.encode(found))
+    return found
 
 
 @cache
@@ -67,13 +57,27 @@ def _method() -> list[str]:
     return [__version__, version("scikit-learn"), *map(file_hash, code)]
 
 
-def _cross_validated(items: Sequence[Item]) -> _Subgroup:
-    """Each item is scored by the rule that is best on the other folds, so that luck cannot pick the rule."""
-    with ThreadPoolExecutor(1) as beside:  # Training releases the interpreter's lock.
+def _computed(items: Sequence[Item]) -> Blind:
+    subgroups = sorted(grouped_by(items, lambda item: subgroup(item.target_lang)).items())
+    by_rule: dict[str, float] = {}
+    rules = {}
+    # The classifier and the rules both hold the interpreter's lock for most of their time.
+    with (ProcessPoolExecutor if len(items) > _WORTH_A_PROCESS else ThreadPoolExecutor)(1) as beside:
         classified = beside.submit(classifier_scores, items)
-        rules = blind_baselines(items)
+        for name, own in subgroups:
+            rules[name], scores = _cross_validated(own)
+            by_rule.update(zip((item.id for item in own), scores, strict=True))
+    by_classifier = dict(zip((item.id for item in items), classified.result().tolist(), strict=True))
+    return Blind({RULE: by_rule, CLASSIFIER: by_classifier}, rules)
+
+
+def _cross_validated(items: Sequence[Item]) -> tuple[str, list[float]]:
+    """The best rule's name, and each item's score.
+
+    An item is scored by the rule that is best on the other folds, so that luck cannot pick the rule.
+    """
+    rules = blind_baselines(items)
     table = np.array(list(rules.values()))
     folds = np.array([int(digest(item.pair_id, 8), 16) % _FOLDS for item in items])
     best = np.array([table[:, folds != fold].sum(axis=1).argmax() for fold in range(_FOLDS)])
-    held_out = table[best[folds], np.arange(len(items))]
-    return list(rules)[table.sum(axis=1).argmax()], held_out.tolist(), classified.result().tolist()
+    return list(rules)[table.sum(axis=1).argmax()], table[best[folds], np.arange(len(items))].tolist()

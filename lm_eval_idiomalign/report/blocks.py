@@ -4,6 +4,7 @@ import base64
 import hashlib
 from dataclasses import dataclass, field, replace
 from importlib.resources import files
+from itertools import chain
 from typing import Any
 
 import jinja2
@@ -20,6 +21,12 @@ from lm_eval_idiomalign.tasks.task import Task
 MAX_LISTED = 50_000_000
 """Characters in one listing of a page."""
 _LEAST_KEPT = 400
+TERMS = {
+    "Gloss": "A dictionary's definition of the source idiom, in English.",
+    "Opaque": "Matching word for word gets at most one of the four items of this set.",
+    "Oracle": "The judge's answer to the player's yes/no question.",
+    "daeso": "Different approach, equally satisfactory outcome: other words that work as the hidden ones do.",
+}
 
 
 @dataclass
@@ -39,6 +46,12 @@ class Listing:
     """The columns that are shown only when a row is opened."""
     pictures: dict[str, bytes] = field(default_factory=dict)
     """Small JPEG files, by the value in the column Item."""
+
+    @property
+    def terms(self) -> dict[str, str]:
+        """The words in its header and its cells that a new reader cannot know."""
+        words = {*self.columns, *self.detail_columns}.union(*self.rows, *chain(*self.details))
+        return {word: meaning for word, meaning in TERMS.items() if word in words or f"not {word}" in words}
 
     def table(self) -> Table:
         if not self.details:

@@ -1,6 +1,7 @@
 """Line charts. The page and the exported figures draw the same data."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from lm_eval_idiomalign.report.tables import Number
@@ -19,10 +20,14 @@ class Chart:
     """Dashed lines across the chart."""
     y_range: tuple[float, ...] = ()
     """Values that the axis must reach."""
+    x_names: Sequence[str] = ()
+    """Names for the places 0, 1, 2 and so on. The points are then not joined."""
 
     @property
-    def x_ticks(self) -> list[float]:
-        return _ticks([x for line in self.lines.values() for x, _ in line], least=1)
+    def x_labels(self) -> dict[float, str]:
+        if self.x_names:
+            return {-0.5: "", **dict(enumerate(self.x_names)), len(self.x_names) - 0.5: ""}
+        return {x: tick_text(x) for x in _ticks([x for line in self.lines.values() for x, _ in line], 1)}
 
     @property
     def y_ticks(self) -> list[float]:

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.text import shortened
 from lm_eval_idiomalign.report.charts import Chart
 from lm_eval_idiomalign.report.findings import headline
-from lm_eval_idiomalign.report.naming import model_names
+from lm_eval_idiomalign.report.naming import MAX_NAME, model_names, whole_name
 from lm_eval_idiomalign.report.tables import Table, count
 from lm_eval_idiomalign.results.run_result import RunResult
 from lm_eval_idiomalign.results.runs import Run
@@ -78,7 +79,8 @@ def families(outcomes: Sequence[RunResult]) -> dict[str, list[tuple[int, RunResu
     lines: dict[str, list[tuple[int, RunResult]]] = {}
     for line in members.values():
         if len({step for step, _ in line}) > 1:
-            name = next((found[0] for _, o in line if (found := _step_in(o.model))), _GIVEN)
+            steps = (_step_in(whole_name(o.run, [each.run for each in outcomes])) for _, o in line)
+            name = next((shortened(found[0], MAX_NAME) for found in steps if found), _GIVEN)
             name = f"{name} ({len(lines) + 1})" if name in lines else name
             lines[name] = sorted(line, key=lambda point: point[0])
     return lines

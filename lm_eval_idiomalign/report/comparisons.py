@@ -1,115 +1,117 @@
-"""Paired differences between runs, in all and by direction."""
+"""A report's paired differences between runs: overall, by language and item by item."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
+from typing import Any
 
-from lm_eval_idiomalign.core.languages import language_name
-from lm_eval_idiomalign.core.stats import ALPHA, Interval
+from lm_eval_idiomalign.core.rows import grouped_by
+from lm_eval_idiomalign.core.stats import ALPHA
+from lm_eval_idiomalign.report import answers
+from lm_eval_idiomalign.report.blocks import Block
 from lm_eval_idiomalign.report.tables import Cell, Table, count, figure, p_value
-from lm_eval_idiomalign.results.result import TaskResult
+from lm_eval_idiomalign.report.terminal import points
+from lm_eval_idiomalign.results.comparing import SIDES, Difference, Pairing, differing
 from lm_eval_idiomalign.results.run_result import RunResult
-from lm_eval_idiomalign.results.scored import Subtasks, between, holm, interval, only
+from lm_eval_idiomalign.results.scored import holm
 
 HOLM = (
     "p is how often chance alone would give so large a difference. "
     "Holm's p allows for the number of rows, and a difference is clear if it is under 0.05."
 )
-_MOST_BY_DIRECTION = 5
+_MOST_IN_DETAIL = 3
 
 
 @dataclass
-class RunComparison:
-    first: RunResult
-    second: RunResult
-    metric: str
-    paired: TaskResult
-    gap: Interval
+class RunComparison(Pairing):
+    """A page calls the new run A, and the old one B."""
+
     adjusted: float | None = None
     """The p-value after Holm's correction."""
+
+    @cached_property
+    def gap(self) -> Any:
+        """None only for runs that share no item, which `compare` leaves out."""
+        return self.gaps.over(self.metric)
 
     @property
     def clear(self) -> bool:
         return self.adjusted is not None and self.adjusted < ALPHA
 
+    @cached_property
+    def languages(self) -> list[Difference]:
+        return [each for each in self.differences(self.tests) if each.language and self.tests > 1]
+
+    def lead(self, run: RunResult) -> Any:
+        return self.gap if run is self.new else self.gap._replace(mean=-self.gap.mean)
+
     def cells(self) -> list[Cell]:
         """The values under `COLUMNS`."""
-        finding = f"{'A' if self.gap.mean > 0 else 'B'} is higher" if self.clear else "No clear difference"
-        gap = figure(self.gap, self.first.task.metrics[self.metric], difference=True)
-        return [
-            self.metric,
-            count(self.paired.size),
-            gap,
-            p_value(self.gap.p),
-            p_value(self.adjusted),
-            finding,
-        ]
+        gap = figure(self.gap, self.new.task.metrics[self.metric], difference=True)
+        finding = _higher(self.gap.mean) if self.clear else "No clear difference overall"
+        return [self.metric, count(self.gaps.size), gap, p_value(self.gap.p), p_value(self.adjusted), finding]
 
 
 COLUMNS = ["Metric", "Shared items", "A − B", "p", "p, Holm", "Finding"]
 
 
+def _higher(difference: float) -> str:
+    return f"{'A' if difference > 0 else 'B'} is higher"
+
+
 def compare(outcomes: Sequence[RunResult]) -> list[RunComparison]:
     """Each two runs that share items, on each of the task's compared metrics."""
-    found = []
-    for first, second in combinations(outcomes, 2):
-        for metric in first.task.scorer.compared:
-            paired = first.minus(second, metric)
-            if gap := paired.over(metric):
-                found.append(RunComparison(first, second, metric, paired, gap))
+    pairs = [
+        RunComparison(b, a, name) for a, b in combinations(outcomes, 2) for name in a.task.scorer.compared
+    ]
+    found = [pair for pair in pairs if pair.gap]
     for comparison, adjusted in zip(found, holm([each.gap.p for each in found]), strict=True):
         comparison.adjusted = adjusted
     return found
 
 
-def differing(first: RunResult, second: RunResult, keys: set[str]) -> str:
-    a, b = first.public_signature, second.public_signature
-    return "; ".join(
-        f"{key} is {a.get(key, 'unset')} against {b.get(key, 'unset')}"
-        for key in sorted(keys)
-        if a.get(key) != b.get(key)
-    )
+def rivals(comparisons: Sequence[RunComparison], leader: RunResult) -> list[RunComparison]:
+    """The leader's pairs on the first metric, from its smallest lead to its largest."""
+    own = [
+        each for each in comparisons if each.metric == leader.task.headline and leader in (each.old, each.new)
+    ]
+    return sorted(own, key=lambda each: each.lead(leader).mean)
 
 
-def tables(comparisons: Sequence[RunComparison], leader: RunResult) -> list[Table]:
-    """The table of all pairs, then one by direction for each pair or, of many runs, for the leader's."""
+def blocks(comparisons: Sequence[RunComparison], leader: RunResult) -> list[Block]:
+    """The table of all pairs, then the details of each pair or, of many runs, of the leader's nearest."""
     if not comparisons:
         return []
     rows: list[list[Cell]] = [
-        [a.label, b.label, *each.cells(), differing(a, b, {*a.how_run, *b.how_run})]
+        [a.label, b.label, *each.cells(), differing(a, b, a.how_run | b.how_run)]
         for each in comparisons
-        for a, b in [(each.first, each.second)]
+        for a, b in [(each.new, each.old)]
     ]
     note = f"On the items that both runs scored. {HOLM}"
     overall = Table(
         "Paired differences", ["A", "B", *COLUMNS, "Settings that differ"], rows, note, cards=True
     )
     pairs = [each for each in comparisons if each.metric == leader.task.headline]
-    if len(pairs) > _MOST_BY_DIRECTION:
-        rivals = [each for each in pairs if leader in (each.first, each.second)]
-        pairs = sorted(rivals, key=lambda each: abs(each.gap.mean))[:_MOST_BY_DIRECTION]
-    return [overall, *filter(None, map(_by_direction, pairs))]
+    if len(pairs) > _MOST_IN_DETAIL:
+        pairs = rivals(pairs, leader)[:_MOST_IN_DETAIL]
+    tables = [_by_language(pair) for pair in pairs if pair.languages]
+    return [overall, *tables, *(listing for pair in pairs for listing in answers.flipped(pair))]
 
 
-def _by_direction(pair: RunComparison) -> Table | None:
-    metric, first, second = pair.metric, pair.first, pair.second
-    if len(directions := set(filter(all, pair.paired.directions))) < 2:
-        return None
-    parts: dict[tuple[str, str], Subtasks] = {
-        (language_name(source), language_name(target)): only(pair.paired.scored, between(source, target))
-        for source, target in directions
-    }
-    gaps = {names: interval(parts[names], metric, by_items=True) for names in sorted(parts)}
+def _by_language(pair: RunComparison) -> Table:
     rows: list[list[Cell]] = []
-    adjusted = holm([gap.p if gap else None for gap in gaps.values()])
-    for (names, gap), p in zip(gaps.items(), adjusted, strict=True):
-        values = [value or 0 for subtask in parts[names].values() for value in subtask.values[metric]]
-        counts = len(values), sum(value > 0 for value in values), sum(value < 0 for value in values)
-        shown = figure(gap, first.task.metrics[metric], difference=True)
-        rows.append([*names, shown, p_value(p), *map(count, counts)])
+    for language, own in grouped_by(pair.languages, lambda each: each.language).items():
+        gaps = {each.side: points(each) for each in own}
+        counts = map(count, (own[-1].items, own[-1].better, own[-1].worse))
+        clear = own[-1:] if own[-1].p < ALPHA else [each for each in own if each.p < ALPHA]
+        finding = "; ".join(f"{_higher(each.difference)} {each.side.lower()} it" for each in clear)
+        rows.append([language, *(gaps.get(side, "") for side in SIDES), *counts, finding])
     return Table(
-        f"{metric} by direction: {first.label} (A) against {second.label} (B)",
-        ["From", "Into", "A − B", "p, Holm", "Shared items", "A higher on", "B higher on"],
+        f"{pair.metric} by language: {pair.new.label} (A) against {pair.old.label} (B)",
+        ["Language", *SIDES, "Shared items", "A higher on", "B higher on", "Finding"],
         rows,
-        f"The last two columns count items. {HOLM}",
+        "A − B. The counts are of the items from or into the language. A finding needs a p-value under 0.05, "
+        f"after correcting for {pair.tests} tests.",
+        cards=True,
     )

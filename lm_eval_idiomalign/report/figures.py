@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import imread
 
 from lm_eval_idiomalign.report.blocks import Block, Picture
-from lm_eval_idiomalign.report.charts import Chart, tick_text
+from lm_eval_idiomalign.report.charts import Chart
 from lm_eval_idiomalign.report.tables import Number, Table
 
 _COLOURS = ("#2f74b8", "#d9622b", "#e8b339", "#9668b8", "#98a1ae", "#2b9a7b")
@@ -48,11 +48,13 @@ def _draw(block: Block) -> Figure | None:
 
 
 def _chart(chart: Chart) -> Figure:
-    figure = Figure((4.8, 3))
+    figure = Figure((max(4.8, 0.7 * len(chart.x_names)), 3))
     axes = figure.subplots()
     drawn = []
     for line, colour in zip(chart.lines.values(), cycle(_COLOURS)):
-        drawn += axes.plot([x for x, _ in line], [y.value for _, y in line], ".-", color=colour)
+        drawn += axes.plot(
+            [x for x, _ in line], [y.value for _, y in line], "o" if chart.x_names else ".-", color=colour
+        )
         for x, y in line:
             if y.bounds:
                 axes.vlines(x, *y.bounds, color=colour, linewidth=1)
@@ -60,7 +62,7 @@ def _chart(chart: Chart) -> Figure:
         axes.axhline(level, color="grey", linestyle="--", linewidth=1) for level in chart.levels.values()
     ]
     axes.set(title=chart.title, xlabel=chart.x_label, ylabel=chart.y_label, yticks=chart.y_ticks)
-    axes.set_xticks(chart.x_ticks, map(tick_text, chart.x_ticks))
+    axes.set_xticks(list(chart.x_labels), chart.x_labels.values())
     axes.legend(
         drawn, [*chart.lines, *chart.levels], loc="upper center", bbox_to_anchor=(0.5, -0.16), frameon=False
     )

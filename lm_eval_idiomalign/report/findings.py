@@ -1,17 +1,21 @@
 """What a report found, as plain sentences for the page and as a short table for the terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from lm_eval_idiomalign.core.stats import ALPHA
 from lm_eval_idiomalign.report import views
 from lm_eval_idiomalign.report.blocks import Section
 from lm_eval_idiomalign.report.comparisons import RunComparison
 from lm_eval_idiomalign.report.protocols.index import PRESENTATIONS
-from lm_eval_idiomalign.report.tables import Number, p_text
+from lm_eval_idiomalign.report.tables import Number, figure, p_text
+from lm_eval_idiomalign.report.terminal import aligned
 from lm_eval_idiomalign.results.result import TaskResult
 from lm_eval_idiomalign.results.run_result import RunResult
 
 MAX_LINES = 24
-_MOST_NAMED = 3
+_CEILING = 90
+_HARDER = {"match": "gidiomalign_gen", "mcq": "gidiomalign_gen", "lotbench_choice": "lotbench"}
+"""By protocol."""
 
 
 def strongest_baselines(outcomes: Sequence[RunResult]) -> dict[RunResult, TaskResult]:
@@ -37,50 +41,71 @@ def _level(baseline: TaskResult) -> str:
     return f"{headline(baseline).point} ({baseline.label})"
 
 
-def _directions(outcome: RunResult) -> str:
-    """The words that follow the count of items, for a run of only some directions."""
-    return f" in {len(outcome.subtasks)} of the task's directions" if outcome.is_part else ""
+def extent(outcome: RunResult) -> str:
+    """Its items, and what part of the task they are."""
+    whole = f" of {outcome.full_size:,}" if outcome.size < outcome.full_size else ""
+    part = f" in {len(outcome.directions)} of the task's directions" if outcome.is_part else ""
+    return f"{outcome.size:,}{whole} items{part}"
 
 
 def sentences(
-    leader: RunResult, runs: int, baseline: TaskResult | None, compared: Sequence[RunComparison]
+    ranked: Sequence[RunResult], baseline: TaskResult | None, rivals: Sequence[RunComparison]
 ) -> str:
-    """The leader's score, and how it compares with the strongest baseline and with the other runs."""
-    task, score = leader.task, headline(leader)
-    metric = task.headline
-    items = f"{'a sample of ' if leader.size < leader.full_size else ''}{leader.size:,} items"
-    items += _directions(leader)
-    ends = score.range.strip("[]").replace(", ", " to ")
-    scores = (
-        f"{leader.label} scores {score.point} ({metric} on {items}{f'; 95% interval {ends}' if ends else ''})"
-    )
-    told = [f"On {leader.title}, {scores}{f', the highest of {runs} runs' if runs > 1 else ''}."]
+    """The first run's score, and how it compares with the strongest baseline and with the other runs."""
+    leader, task = ranked[0], ranked[0].task
+    score, metric = headline(leader), task.headline
+    ends = score.range and f"; 95% interval {score.range.strip('[]').replace(', ', ' to ')}"
+    # Scores on different items say nothing of which run is better.
+    alike = len(ranked) > 1 and len({(frozenset(each.subtasks), each.size) for each in ranked}) == 1
+    best = f", the highest of {len(ranked)} runs" if alike and task.scorer.ranked else ""
+    told = [
+        f"On {leader.title}, {leader.label} scores {score.point} ({metric} on {extent(leader)}{ends}){best}."
+    ]
     if baseline:
         gap = leader.minus(baseline, metric).over(metric)
         relation = (
             ("above" if gap.mean > 0 else "below") if gap and gap.significant else "too close to tell from"
         )
         told.append(f"That is {relation} the strongest baseline, {_level(baseline)}.")
-    rivals = [each for each in compared if each.metric == metric and leader in (each.first, each.second)]
-    close = [each for each in rivals if not each.clear or (each.gap.mean > 0) != (each.first is leader)]
-    if close:
-        names = [
-            f"{(each.second if each.first is leader else each.first).label} ({p_text(each.adjusted)})"
-            for each in close
-        ]
-        more = f" or {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-        told.append(f"It is not clearly ahead of {' or '.join(names[:_MOST_NAMED])}{more}.")
-    elif rivals:
-        others = "the other run" if runs == 2 else "every other run" if len(rivals) == runs - 1 else ""
-        told.append(f"It is clearly ahead of {others or 'the runs that it can be compared with'}.")
-    return " ".join(told)
+    for name in task.scorer.compared:
+        if task.metrics[name].is_difference and (gain := views.cell(leader, name)):
+            told.append(f"The gloss adds {gain} ({name}).")
+    return " ".join([*told, *(_against(leader, rivals[0]) if rivals else ())])
+
+
+def _against(leader: RunResult, nearest: RunComparison) -> Iterator[str]:
+    rival, sign = (nearest.old, 1) if leader is nearest.new else (nearest.new, -1)
+    lead = nearest.lead(leader)
+    gap = figure(lead, leader.task.metrics[nearest.metric], difference=True)
+    relation = (
+        ("clearly ahead of" if lead.mean > 0 else "clearly behind")
+        if nearest.clear
+        else "not clearly apart from"
+    )
+    shared = f" on the {nearest.gaps.size:,} items that they share" if leader.ids != rival.ids else ""
+    yield f"It is {relation} its nearest rival, {rival.label}: {gap}{shared} ({p_text(nearest.adjusted)})."
+    clear = [each for each in nearest.languages if each.p < ALPHA]
+    # A clear difference by language is news only where the overall one does not lead one to expect it.
+    for word, way in (("behind", -1), ("ahead", 1)):
+        found = [each for each in clear if each.difference * sign * way > 0]
+        if found and not (nearest.clear and lead.mean * way > 0):
+            most = min(found, key=lambda each: each.p)
+            where = f"{most.side.lower()} {most.language}"
+            yield f"But {where} it is clearly {word}, by {abs(most.difference):.1f}."
+
+
+def worn_out(outcomes: Sequence[RunResult]) -> list[str]:
+    """A warning if the task is too easy for some of the runs."""
+    task = outcomes[0].task
+    high = [each.label for each in outcomes if headline(each).value > _CEILING]
+    harder = f" The harder task is {_HARDER[task.protocol]}." if task.protocol in _HARDER else ""
+    said = "So near the top, differences mean little, since flawed items make up much of what is left."
+    return [f"Above {_CEILING}%: {', '.join(high)}. {said}{harder}"] if high else []
 
 
 def summary_row(outcome: RunResult, baseline: TaskResult | None) -> list[str]:
-    level = _level(baseline) if baseline else ""
-    items = f"{outcome.size:,}" + (f" of {outcome.full_size:,}" if outcome.size < outcome.full_size else "")
-    items += _directions(outcome)
-    return [outcome.title, outcome.label, items, f"{outcome.task.headline} {headline(outcome)}", level]
+    items, score = extent(outcome).replace(" items", ""), f"{outcome.task.headline} {headline(outcome)}"
+    return [outcome.title, outcome.label, items, score, _level(baseline) if baseline else ""]
 
 
 def summary(sections: Sequence[Section]) -> list[str]:
@@ -94,6 +119,4 @@ def summary(sections: Sequence[Section]) -> list[str]:
         ["Task", "Run", "Items", "Score [95% interval]", "Strongest baseline"],
         *(rows[n][1] for n in kept),
     ]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
-    return lines + ([f"{len(rows) - room} more are in the page."] if room < len(rows) else [])
+    return aligned(table) + ([f"{len(rows) - room} more are in the page."] if room < len(rows) else [])

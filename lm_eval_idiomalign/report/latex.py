@@ -6,7 +6,6 @@ Widths are estimated in ems of the small type in which the table is set.
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from math import ceil
 from typing import NamedTuple
 
@@ -47,7 +46,6 @@ _EMS = {
 }
 
 
-@lru_cache(maxsize=1 << 16)
 def _width(text: str) -> float:
     return sum(_EMS.get(char) or (0 if unicodedata.combining(char) else 1.03) for char in text)
 
@@ -144,7 +142,6 @@ def _pages(
         yield "\n".join([*lines, r"\end{tabular}\par", ""])
 
 
-@lru_cache(maxsize=1 << 16)
 def _breakable(word: str, width: float) -> str:
     """A word that is wider than its column may break after a separator or, failing that, anywhere."""
     if _width(word) <= width:

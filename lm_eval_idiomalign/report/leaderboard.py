@@ -11,14 +11,15 @@ from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.languages import language_name
 from lm_eval_idiomalign.core.signature import format_signature
 from lm_eval_idiomalign.core.stats import Interval
-from lm_eval_idiomalign.core.text import one_line, shortened
+from lm_eval_idiomalign.core.text import digest, one_line, shortened
 from lm_eval_idiomalign.files.folders import output_folder
 from lm_eval_idiomalign.report import blocks as pages
 from lm_eval_idiomalign.report import paper, views
 from lm_eval_idiomalign.report.blocks import Section
-from lm_eval_idiomalign.report.naming import MAX_NAME, numbered
+from lm_eval_idiomalign.report.naming import MAX_NAME, numbered, short_names
 from lm_eval_idiomalign.report.protocols.index import PRESENTATIONS
-from lm_eval_idiomalign.report.tables import Cell, Table, count, figure, p_text
+from lm_eval_idiomalign.report.tables import Cell, Table, count, figure, p_text, percent, slug
+from lm_eval_idiomalign.results.comparing import ALL
 from lm_eval_idiomalign.results.privacy import Setting
 from lm_eval_idiomalign.results.result import TaskResult
 from lm_eval_idiomalign.results.scored import (
@@ -34,13 +35,14 @@ from lm_eval_idiomalign.results.verify import Verified, unchecked, verify_all
 from lm_eval_idiomalign.tasks.registry import page_order
 from lm_eval_idiomalign.tasks.sources import Sources
 
-ALL = "All languages"
 Contender = tuple[Verified, TaskResult]
 
 
 @dataclass(kw_only=True)
 class Board(Section):
     views: dict[str, Table]
+    anchor: str
+    """Its place in a link. It outlasts other entries and new scoring versions."""
 
 
 def build_site(
@@ -76,7 +78,12 @@ def build_boards(listed: Sequence[Verified]) -> list[Board]:
         for found in verified.results:
             order, measure = page_order(found.task), format_signature(found.measure)
             groups.setdefault((order, found.examples, measure), []).append((verified, found))
-    boards = [_board(groups[key]) for key in sorted(groups)]
+
+    def place(key: tuple[Any, ...]) -> tuple[Any, ...]:
+        """No new entry on a few languages, or on other data, displaces an established board."""
+        return "languages" in groups[key][0][1].measure, key[:-1], -len(groups[key]), key[-1]
+
+    boards = [_board(groups[key]) for key in sorted(groups, key=place)]
     for board, title in zip(boards, numbered([board.title for board in boards]), strict=True):
         board.title = title
     return boards
@@ -91,7 +98,7 @@ def _board(group: Sequence[Contender]) -> Board:
             keeps[f"From {language_name(source)}"] = between(source)
             keeps[f"Into {language_name(target)}"] = views.into(target)
     baselines = first.baselines(PRESENTATIONS[task.protocol].baselines)
-    signed = list(zip(_short_names(group), (found.signature for _, found in group), strict=True))
+    signed = list(zip(_short_names(group), (found.as_run for _, found in group), strict=True))
     title = [task.name]
     if "languages" in signature:
         title.append(f"languages {signature['languages']}")
@@ -104,12 +111,13 @@ def _board(group: Sequence[Contender]) -> Board:
         views.caveats(task, signed) + sorted({note for _, found in group for note in unchecked(found)}),
         views.facts(task, signature),
         views={name: _ranking(name, keeps[name], group, baselines) for name in sorted(keeps)},
+        anchor=f"{slug(' '.join(title))}-{digest(signature | {'scoring_version': ''}, 6)}",
     )
 
 
 def _short_names(group: Sequence[Contender]) -> list[str]:
     """Names short enough for a sentence. Models with one name also get their submission's folder."""
-    names = [shortened(verified.submission.model.name, MAX_NAME) for verified, _ in group]
+    names = short_names([verified.submission.model.name for verified, _ in group])
     return [
         f"{name} in {shortened(verified.folder.resolve().name, MAX_NAME)}" if names.count(name) > 1 else name
         for name, (verified, _) in zip(names, group, strict=True)
@@ -129,8 +137,9 @@ def _ranking(title: str, keep: Keep, group: Sequence[Contender], baselines: Sequ
     places = standings(runs, task.headline, by_items=task.data.slicing.by_items)
     names = _short_names(group)
     told = [key for key in views.RUN_FACTS if any(key in found.how_run for _, found in group)]
-    columns = ["Rank", "Model", *task.scorer.shown]
-    columns += list(views.JUDGE_METRICS) if "judge" in group[0][1].signature else []
+    judged = views.judge_metrics([found for _, found in group])
+    reuse = ["Replies reused, %"] if any(each.submission.tasks[task.name].reused for each, _ in group) else []
+    columns = ["Rank", "Model", *task.scorer.shown, *judged, *reuse]
     columns += ["Thinking", "Chat template", "Decoding", *map(views.RUN_FACTS.__getitem__, told)]
     columns += ["Revision", "Submission", "Tied with"]
     rows: list[tuple[bool, list[Cell]]] = []
@@ -146,7 +155,8 @@ def _ranking(title: str, keep: Keep, group: Sequence[Contender], baselines: Sequ
         ]
         name = one_line(f"{model.name} (rescored)" if found.rescored else model.name)
         rank = count(place.rank) if task.scorer.ranked else ""
-        figures = cells(partial(found.over, keep=keep)) + views.judge_cells(entry.signature)
+        figures = cells(partial(found.over, keep=keep)) + views.judge_cells(entry.signature, judged)
+        figures += [percent(entry.reused)] if reuse else []
         ties = sorted(place.ties.items(), key=lambda tie: -(tie[1] or 1))
         tied = ",\n".join(f"{names[other]} ({p_text(p)})" for other, p in ties)
         rows.append((False, [rank, name, *figures, *map(one_line, how), tied]))
@@ -154,7 +164,7 @@ def _ranking(title: str, keep: Keep, group: Sequence[Contender], baselines: Sequ
     rows.sort(key=lambda row: (-getattr(row[1][2], "value", 0), str(row[1][1])))
     muted = {place for place, (is_baseline, _) in enumerate(rows) if is_baseline}
     table = Table(title, columns, [row for _, row in rows], _split_ties(names, places), muted, aside=True)
-    table.explain({**task.metrics, **views.JUDGE_METRICS})
+    table.explain({**task.metrics, **judged})
     return table
 
 

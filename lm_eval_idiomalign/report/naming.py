@@ -3,12 +3,15 @@
 import re
 from collections.abc import Sequence
 
+from lm_eval_idiomalign.core.rows import grouped_by
 from lm_eval_idiomalign.core.text import shortened
 from lm_eval_idiomalign.results.privacy import LOCAL, public_name
-from lm_eval_idiomalign.results.run_result import CHOICES, FRAMING, RunResult
+from lm_eval_idiomalign.results.run_result import FRAMING, RunResult
 from lm_eval_idiomalign.results.runs import Run
 
 MAX_NAME = 60
+_WORD = re.compile(r"[^\W\d_]*[-_=]?\d[\d.]*|[^\W\d_]+")
+"""A number stays with the word before it."""
 
 
 def numbered(names: Sequence[str], form: str = "{} ({})") -> list[str]:
@@ -19,14 +22,25 @@ def numbered(names: Sequence[str], form: str = "{} ({})") -> list[str]:
     ]
 
 
+def short_names(names: Sequence[str]) -> list[str]:
+    """At most `MAX_NAME` characters each. Names that differ only in the middle keep the words that differ."""
+    found = {}
+    for short, alike in grouped_by(set(names), lambda name: shortened(name, MAX_NAME)).items():
+        shared = set.intersection(*(set(_WORD.findall(name)) for name in alike))
+        for name in alike:
+            own = "…".join(word for word in _WORD.findall(name) if word not in shared)
+            found[name] = shortened(f"{name[:20]}…{own}…{name[-12:]}", MAX_NAME) if own else short
+    return [found[name] for name in names]
+
+
 def model_names(runs: Sequence[Run]) -> dict[tuple[object, ...], str]:
     """A different name for each model, by its identity."""
     models = {run.identity: run for run in runs}
-    names = [shortened(_name(run, runs), MAX_NAME) for run in models.values()]
+    names = short_names([whole_name(run, runs) for run in models.values()])
     return dict(zip(models, numbered(names, "{} #{}"), strict=True))
 
 
-def _name(run: Run, everyone: Sequence[Run]) -> str:
+def whole_name(run: Run, everyone: Sequence[Run]) -> str:
     name = run.model
     if name.startswith(LOCAL):
         # A path is private, so it shows only as many folders as set it apart.
@@ -49,15 +63,14 @@ def _folders(run: Run) -> list[str]:
 def label(outcomes: Sequence[RunResult]) -> None:
     """Name each outcome after its model, with a number if the model ran the task several times."""
     names = model_names([outcome.run for outcome in outcomes])
-    for title in {outcome.title for outcome in outcomes}:
-        own = [outcome for outcome in outcomes if outcome.title == title]
+    for own in grouped_by(outcomes, lambda outcome: outcome.title).values():
         for outcome, name in zip(own, numbered([names[each.run.identity] for each in own]), strict=True):
             outcome.model, outcome.label = names[outcome.run.identity], name
 
 
 def find_control(outcome: RunResult, everyone: Sequence[RunResult]) -> RunResult | None:
     """The same model on the same items, with the source idiom withheld."""
-    same = ("data_hash", *CHOICES)
+    same = ("data_hash", "wording")
     found = [
         other
         for other in everyone

@@ -1,13 +1,14 @@
 """One page on one or more runs."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timezone
 from itertools import combinations
 from pathlib import Path
 
 from lm_eval_idiomalign.attention.summary import SUMMARY, decode_summary
 from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.rows import grouped_by
 from lm_eval_idiomalign.core.signature import format_signature
 from lm_eval_idiomalign.core.text import shortened
 from lm_eval_idiomalign.files.folders import output_folder
@@ -15,8 +16,9 @@ from lm_eval_idiomalign.report import blocks as pages
 from lm_eval_idiomalign.report import checkpoints, comparisons, findings, naming, views, wordings
 from lm_eval_idiomalign.report.blocks import Listing, Picture, Section
 from lm_eval_idiomalign.report.protocols.index import PRESENTATIONS
-from lm_eval_idiomalign.report.tables import FORMATS, Cell, Table, count, export, slug
+from lm_eval_idiomalign.report.tables import FORMATS, Cell, Table, count, export, percent, slug
 from lm_eval_idiomalign.results import privacy
+from lm_eval_idiomalign.results.comparing import differing
 from lm_eval_idiomalign.results.run_result import RunResult, results_of
 from lm_eval_idiomalign.results.runs import find_results, read_run, runs_in
 from lm_eval_idiomalign.results.scored import progress
@@ -52,11 +54,10 @@ def build_report(
     for outcome in outcomes:
         outcome.control = naming.find_control(outcome, outcomes)
 
-    alike: dict[tuple[str, str], list[RunResult]] = {}
-    for outcome in sorted(outcomes, key=lambda each: page_order(each.task)):
-        alike.setdefault((outcome.task.name, format_signature(outcome.measure)), []).append(outcome)
+    ordered = sorted(outcomes, key=lambda each: page_order(each.task))
+    alike = grouped_by(ordered, lambda each: (each.task.name, format_signature(each.measure)))
     groups = progress(alike.values(), "Baselines and tests")
-    sections = [*wordings.sections(outcomes), *(_section(group, outcomes) for group in groups)]
+    sections = [*(_section(group, outcomes) for group in groups), *wordings.sections(outcomes)]
     for section in sections:
         for block in section.blocks:
             if section.task and isinstance(block, Table):
@@ -83,7 +84,7 @@ def write_report(sections: Sequence[Section], out: Path) -> None:
 
 
 def write_exports(sections: Sequence[Section], folder: Path) -> None:
-    """Every table in each format, and every figure as SVG and PDF."""
+    """Every table in each format, every list as CSV, and every figure as SVG and PDF."""
     from lm_eval_idiomalign.report.figures import write_figure  # Matplotlib takes a second to import.
 
     blocks = [
@@ -96,7 +97,7 @@ def write_exports(sections: Sequence[Section], folder: Path) -> None:
             stem = staging / (f"{name}_{seen[name]}" if seen[name] > 1 else name)
             write_figure(block, stem)
             if isinstance(table := block.table() if isinstance(block, Listing) else block, Table):
-                for suffix in FORMATS:
+                for suffix in ["csv"] if isinstance(block, Listing) else FORMATS:
                     Path(f"{stem}.{suffix}").write_bytes(export(table, suffix))
 
 
@@ -104,20 +105,21 @@ def _section(group: Sequence[RunResult], everyone: Sequence[RunResult]) -> Secti
     """The section for runs that share a task and a measure, and can therefore be compared."""
     first = group[0]
     task = first.task
-    ranked = sorted(group, key=lambda outcome: -findings.headline(outcome).value)
+    # The largest runs come first: a score on fewer items may be higher only because those are easier.
+    ranked = sorted(group, key=lambda outcome: (-outcome.size, -findings.headline(outcome).value))
     leader, baselines = ranked[0], findings.strongest_baselines(group)
     compared = comparisons.compare(group)
     baseline = baselines.get(leader)
     levels = {baseline.label: findings.headline(baseline).value} if baseline else {}
     curves, found = checkpoints.blocks(group, levels)
     if not all(_is_side_run(outcome, everyone) for outcome in group):
-        found.insert(0, findings.sentences(leader, len(group), baseline, compared))
+        found.insert(0, findings.sentences(ranked, baseline, comparisons.rivals(compared, leader)))
     main, *rest = PRESENTATIONS[task.protocol].blocks(task, group)
     return Section(
         first.title,
-        [main, *curves, *comparisons.tables(compared, leader), *rest],
+        [*views.by_language(ranked), main, *comparisons.blocks(compared, leader), *curves, *rest],
         task.about,
-        [*_about_runs(group), *_not_compared(group, everyone)],
+        [*findings.worn_out(ranked), *_about_runs(group), *_not_compared(group, everyone)],
         views.facts(task, first.public_signature) + _run_facts(group),
         task,
         found,
@@ -148,26 +150,27 @@ def _run_facts(group: Sequence[RunResult]) -> list[tuple[str, str]]:
             facts.append((key, group[0].signature[key]))
         else:
             facts += [(f"{label}: {key}", value) for label, value in values.items()]
-    return facts
+    return facts + [(f"{each.label}: replies reused", f"{each.reused:.1%}") for each in group if each.reused]
 
 
 def _about_runs(group: Sequence[RunResult]) -> Iterator[str]:
-    yield from views.caveats(group[0].task, [(outcome.label, outcome.signature) for outcome in group])
-    for outcome in group:
-        if outcome.size < outcome.full_size:
-            yield f"{outcome.label} scored a sample: {outcome.size:,} of {outcome.full_size:,} items."
-        if outcome.is_part:
-            yield f"{outcome.label} ran {len(outcome.subtasks)} of the task's directions."
-        if outcome.rescored:
-            yield f"{outcome.label} ran under older scoring, and was rescored from its samples."
-        if outcome.outdated:
-            lacking = "What scored it is not at hand" if outcome.scored else "It has no samples"
-            yield f"{outcome.label} keeps the figures of older scoring. {lacking}, so it was not rescored."
-        if not outcome.scored:
-            yield (
-                f"{outcome.label} has no sample files (--log_samples), so there are no single answers, "
-                "and it cannot be compared with other runs."
-            )
+    yield from views.caveats(group[0].task, [(outcome.label, outcome.as_run) for outcome in group])
+    if parts := [each for each in group if each.is_part or each.size < each.full_size]:
+        sizes = (
+            f"{', '.join(o.label for o in own)}: {size}"
+            for size, own in grouped_by(parts, findings.extent).items()
+        )
+        yield f"Not the whole task, so compare by the paired differences. {'; '.join(sizes)}."
+    notes: dict[str, Callable[[RunResult], bool]] = {
+        "Run under older scoring, and rescored from the samples": lambda each: each.rescored,
+        "Left with the figures of older scoring, which could not be redone": lambda each: each.outdated,
+        "Without sample files (--log_samples), and so without answers or comparisons": lambda each: (
+            not each.scored
+        ),
+    }
+    for note, holds in notes.items():
+        if names := [each.label for each in group if holds(each)]:
+            yield f"{note}: {', '.join(names)}."
 
 
 def _not_compared(group: Sequence[RunResult], everyone: Sequence[RunResult]) -> Iterator[str]:
@@ -178,7 +181,7 @@ def _not_compared(group: Sequence[RunResult], everyone: Sequence[RunResult]) -> 
     others = [other for other in same_task if other not in group]
     for other in others:
         if wordings.measure_but_wording(other) != wordings.measure_but_wording(first):
-            why = comparisons.differing(first, other, {*first.measure, *other.measure})
+            why = differing(first, other, first.measure | other.measure)
             name = f"Another run of {other.label}" if other.label in labels else other.label
             apart.setdefault(why, []).append(name)
     for why, names in apart.items():
@@ -187,9 +190,9 @@ def _not_compared(group: Sequence[RunResult], everyone: Sequence[RunResult]) -> 
         yield "Runs in another wording are another measure, so they have sections of their own."
     if absent := sorted({other.model for other in everyone} - {other.model for other in same_task}):
         yield f"Cannot be compared here, having no run of this task: {', '.join(absent)}."
-    for a, b in combinations([outcome for outcome in group if outcome.scored], 2):
-        if a.ids.isdisjoint(b.ids):
-            yield f"{a.label} and {b.label} cannot be compared: they share no item."
+    pairs = combinations([outcome for outcome in group if outcome.scored], 2)
+    if any(a.ids.isdisjoint(b.ids) for a, b in pairs):
+        yield "Runs that share no item cannot be compared, so they have no paired difference."
 
 
 def _runs(outcomes: Sequence[RunResult]) -> Table:
@@ -199,8 +202,18 @@ def _runs(outcomes: Sequence[RunResult]) -> Table:
         date = f"{datetime.fromtimestamp(run.raw.date, timezone.utc):%Y-%m-%d %H:%M}" if run.raw.date else ""
         signature = format_signature(outcome.public_signature).replace("|", " | ")
         name = outcome.label if "…" not in outcome.label else f"{outcome.label} = {run.model}"
-        rows.append([name, outcome.task.name, run.back_end, date, count(outcome.size), signature])
-    columns = ["Run", "Task", "Back end", "Started (UTC)", "Items", "Signature"]
+        rows.append(
+            [
+                name,
+                outcome.task.name,
+                run.back_end,
+                date,
+                count(outcome.size),
+                percent(outcome.reused),
+                signature,
+            ]
+        )
+    columns = ["Run", "Task", "Back end", "Started (UTC)", "Items", "Replies reused, %", "Signature"]
     return Table("Settings", columns, rows, prose=True, cards=True)
 
 

@@ -61,6 +61,8 @@ class Table:
     """Whether a phone shows each row as a list of its cells, so that the last columns stay in view."""
     aside: bool = False
     """Whether the page shows the last column under the second, folded if it has several lines."""
+    folded: bool = False
+    """Whether the page shows it only on demand, with the section's other such tables."""
     terms: dict[str, str] = field(default_factory=dict)
     """What its metrics mean."""
 
@@ -86,12 +88,9 @@ def figure(found: Interval | None, metric: Metric, *, difference: bool = False, 
     if found is None:
         return ""
     signed = difference or metric.is_difference
-    bounds = None
-    if not bare and (margin := found.margin) and margin > 1e-12:
-        low, high = found.mean - margin, found.mean + margin
-        if not signed and found.mean >= 0:
-            low, high = max(low, 0), min(high, metric.highest)
-        bounds = (low * metric.scale, high * metric.scale)
+    highest = metric.highest * (2 if difference and metric.is_difference else 1)
+    ends = None if bare else found.bounds(-highest if signed or found.mean < 0 else 0, highest)
+    bounds = ends and (ends[0] * metric.scale, ends[1] * metric.scale)
     return Number(found.mean * metric.scale, metric.decimals, bounds, signed)
 
 
@@ -101,6 +100,10 @@ def meaning(metric: Metric) -> str:
 
 def count(value: int) -> Number:
     return Number(value, 0)
+
+
+def percent(share: float | None) -> Cell:
+    return "" if share is None else Number(100 * share)
 
 
 def p_value(p: float | None) -> Cell:

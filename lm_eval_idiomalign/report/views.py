@@ -6,18 +6,23 @@ from string import ascii_uppercase
 from typing import Any
 
 from lm_eval_idiomalign.core.languages import language_name
+from lm_eval_idiomalign.core.rows import Row
 from lm_eval_idiomalign.core.signature import Signature
+from lm_eval_idiomalign.core.text import one_line
 from lm_eval_idiomalign.judge.check import FIELD, OFF, judge_figures
 from lm_eval_idiomalign.lotbench.transcripts import Rules
 from lm_eval_idiomalign.report.blocks import Block, Listing
+from lm_eval_idiomalign.report.charts import Chart
 from lm_eval_idiomalign.report.naming import framing_gap
 from lm_eval_idiomalign.report.tables import Cell, Number, Table, count, figure, meaning
+from lm_eval_idiomalign.results.comparing import ALL, SIDES, language_parts
 from lm_eval_idiomalign.results.result import Players, TaskResult
-from lm_eval_idiomalign.results.run_result import CHOICES, RunResult
+from lm_eval_idiomalign.results.run_result import RunResult
 from lm_eval_idiomalign.results.scored import Keep, between, everything
 from lm_eval_idiomalign.tasks.task import Metric, Metrics, Task
 
 _LEAST_SPAN = 40
+_MOST_DRAWN = 6
 RUN_FACTS = {"replies_from": "Replies from", "shown": "Shown"}
 """The fields of a single run that a reader must see beside its score, and their headings."""
 JUDGE_METRICS = {
@@ -60,9 +65,9 @@ def players(outcomes: Sequence[RunResult], baselines: Players) -> list[tuple[str
 
 
 def score_table(outcomes: Sequence[RunResult], baselines: Players) -> Table:
-    judged = JUDGE_METRICS if "judge" in outcomes[0].signature else {}
+    judged = judge_metrics(outcomes)
     rows: list[list[Cell]] = [
-        [name, count(each.size), *scores(each), *judge_cells(each.signature)]
+        [name, count(each.size), *scores(each), *judge_cells(each.signature, judged)]
         for name, each in players(outcomes, baselines)
     ]
     columns = ["Run", "Items", *outcomes[0].task.scorer.shown, *judged]
@@ -71,13 +76,22 @@ def score_table(outcomes: Sequence[RunResult], baselines: Players) -> Table:
     return table
 
 
-def judge_cells(signature: Signature) -> list[Cell]:
-    """A run's values of `JUDGE_METRICS`, if it had a judge."""
-    if "judge" not in signature:
-        return []
+def judge_metrics(results: Sequence[TaskResult]) -> dict[str, Metric]:
+    """The figures of the judge's check that stand beside these runs' scores."""
+    if "judge" not in results[0].signature:
+        return {}
+    by_chance = {
+        f"chance_{name}": metric._replace(about=f"The {name} of unrelated answers, under this judge.")
+        for name, metric in results[0].task.metrics.items()
+    }
+    given = {name for result in results for name in judge_figures(result.signature)}
+    return {name: metric for name, metric in by_chance.items() if name in given} | JUDGE_METRICS
+
+
+def judge_cells(signature: Signature, metrics: Mapping[str, Metric]) -> list[Cell]:
     found = judge_figures(signature)
-    lacking = "off" if signature.get(FIELD) == OFF else "not checked"
-    return [figure(found[name], metric) if found else lacking for name, metric in JUDGE_METRICS.items()]
+    lacking = "off" if signature.get(FIELD) == OFF else "not checked" if "judge" in signature else ""
+    return [figure(found.get(name), metric) or lacking for name, metric in metrics.items()]
 
 
 _IDIOM_FACTS = ("data", "data_hash", "answers", "embedder", "embedder_revision", "judge", "judge_id")
@@ -92,13 +106,15 @@ def facts(task: Task, signature: Signature) -> list[tuple[str, str]]:
     """What a reader must see of the measure."""
     return [
         (key, signature[key])
-        for key in (*_FACTS.get(task.protocol, _IDIOM_FACTS), *CHOICES)
+        for key in (*_FACTS.get(task.protocol, _IDIOM_FACTS), "wording")
         if key in signature and key not in task.scorer.incidental
     ]
 
 
 def _outside_caveats(signature: Signature) -> Iterator[str]:
-    """On replies that `idiomalign score` took from elsewhere."""
+    """On languages that the run lacks, and on replies that `idiomalign score` took from elsewhere."""
+    if absent := signature.get("absent"):
+        yield f"Asked for, but missing from the items: {', '.join(map(language_name, absent.split('+')))}."
     if signature.get("replies_from", "").endswith(",partial"):
         yield "Items without a reply were left out, so whole directions may be missing."
     if signature.get("shown") == "idiom":
@@ -111,12 +127,31 @@ def caveats(task: Task, signatures: Sequence[tuple[str, Signature]]) -> list[str
     """The task's warnings on each named run. One that does not hold for every run starts with their names."""
     named: dict[str, list[str]] = {}
     for name, signature in signatures:
-        for caveat in (*task.caveats(signature), *_outside_caveats(signature)):
+        for caveat in (*task.as_signed(signature).caveats(signature), *_outside_caveats(signature)):
             named.setdefault(caveat, []).append(name)
     return [
         text if len(names) == len(signatures) else f"{', '.join(names)}: {text}"
         for text, names in named.items()
     ]
+
+
+def by_language(outcomes: Sequence[RunResult]) -> list[Block]:
+    """A chart of the first runs' scores in each language, and a table of all of them."""
+    directions = {direction for outcome in outcomes for direction in outcome.directions}
+    if len(directions) < 2:
+        return []
+    metric, parts = outcomes[0].task.headline, language_parts(directions)
+    cells = {part: [cell(outcome, metric, keep) for outcome in outcomes] for part, keep in parts.items()}
+    rows: list[list[Cell]] = [[" ".join(part).strip(), *own] for part, own in cells.items() if any(own)]
+    pooled = {name or "All": own for (side, name), own in cells.items() if side in (ALL, SIDES[-1])}
+    chart = Chart(f"{metric} by language", "Directions from or into", metric, {}, x_names=list(pooled))
+    drawn = outcomes[:_MOST_DRAWN]
+    for n, outcome in enumerate(drawn):
+        shift = 0.12 * (n - (len(drawn) - 1) / 2)
+        scores = enumerate(own[n] for own in pooled.values())
+        chart.lines[outcome.label] = [(x + shift, y) for x, y in scores if isinstance(y, Number)]
+    columns = ["Directions", *(outcome.label for outcome in outcomes)]
+    return [chart, Table(f"{metric} from and into each language", columns, rows, folded=True)]
 
 
 def metric_table(outcomes: Sequence[RunResult], without: Container[str] = ()) -> Table:
@@ -178,13 +213,18 @@ def heat_maps(outcomes: Sequence[RunResult], titles: Mapping[str, str]) -> dict[
         note = f"From the row's language into the column's. Shades run from {low} to {high}."
         terms = {metric: meaning(outcome.task.metrics[metric])}
         title = f"{titles[metric]}: {outcome.label}"
-        return Table(title, ["From", *columns], rows, note, heat=True, terms=terms)
+        return Table(title, ["From", *columns], rows, note, heat=True, folded=True, terms=terms)
 
     return {o: [table(o, metric) for metric in titles if all(map(all, o.directions))] for o in outcomes}
 
 
-def _lettered(options: Sequence[str]) -> str:
-    return "\n".join(f"{letter}. {text}" for letter, text in zip(ascii_uppercase, options, strict=False))
+def _lettered(outcome: RunResult, row: Any) -> str:
+    """The options, each with its gloss if it has one."""
+    glosses = (outcome.gloss(row.target_lang, text) if isinstance(row, Row) else "" for text in row.options)
+    options = zip(ascii_uppercase, row.options, glosses, strict=False)
+    return "\n".join(
+        f"{letter}. {text}{gloss and f' ({one_line(gloss)})'}" for letter, text, gloss in options
+    )
 
 
 def listing(
@@ -218,7 +258,7 @@ def listing(
     if "Item" not in columns:
         after["Item"] = lambda row: row.id
     if "Options" not in columns and hasattr(example, "options"):
-        after["Options"] = lambda row: _lettered(row.options)
+        after["Options"] = lambda row: _lettered(first, row)
 
     found = Listing(title, [*before, *columns, *after], [], note, pictures=dict(pictures or {}))
     found.filters = [n for n, name in enumerate(found.columns) if name in (*before, *filters)]

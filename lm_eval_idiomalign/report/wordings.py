@@ -6,8 +6,10 @@ from lm_eval_idiomalign.core.signature import Signature, format_signature
 from lm_eval_idiomalign.core.text import one_line
 from lm_eval_idiomalign.report import comparisons, views
 from lm_eval_idiomalign.report.blocks import Section
+from lm_eval_idiomalign.report.naming import whole_name
 from lm_eval_idiomalign.report.tables import Cell, Number, Table, count
-from lm_eval_idiomalign.results.run_result import RunResult
+from lm_eval_idiomalign.results.comparing import differing
+from lm_eval_idiomalign.results.run_result import FRAMING, RunResult
 from lm_eval_idiomalign.results.scored import among, interval
 
 _OWN = "default"
@@ -24,8 +26,19 @@ def sections(outcomes: Sequence[RunResult]) -> Iterator[Section]:
         if wording not in runs or outcome.size >= runs[wording].size:
             runs[wording] = outcome
     for runs in families.values():
-        if len(runs) > 1:
-            yield _section(sorted(runs.values(), key=lambda each: (_wording(each) != _OWN, _wording(each))))
+        ordered = sorted(runs.values(), key=lambda each: (_wording(each) != _OWN, _wording(each)))
+        alone = (run for own in families.values() if len(own) == 1 for run in own.values())
+        left_out = [note for run in alone if _wording(run) not in runs for note in _apart(ordered[0], run)]
+        if len(runs) > 1 or (left_out and _OWN in runs):
+            yield _section(ordered, left_out)
+
+
+def _apart(first: RunResult, other: RunResult) -> Iterator[str]:
+    """Why a run of a model with the same name is not counted among the wordings of `first`."""
+    if len({(run.task.name, whole_name(run.run, [first.run, other.run])) for run in (first, other)}) == 1:
+        keys = {*FRAMING, "decoding", *measure_but_wording(first), *measure_but_wording(other)}
+        why = differing(other, first, keys) or "it ran at another address, so it may be another model"
+        yield f"The wording {_wording(other)} of {other.label} is not counted here: {why}."
 
 
 def measure_but_wording(outcome: RunResult) -> Signature:
@@ -42,14 +55,14 @@ def _wording(outcome: RunResult) -> str:
     return one_line(outcome.signature.get("wording", _OWN))
 
 
-def _section(runs: Sequence[RunResult]) -> Section:
+def _section(runs: Sequence[RunResult], left_out: list[str]) -> Section:
     task, model = runs[0].task, runs[0].model
     rows: list[list[Cell]] = [[_wording(run), *views.scores(run), count(run.size)] for run in runs]
     section = Section(
         f"Wordings: {model} on {task.name}",
         [Table("Scores by wording", ["Wording", *task.scorer.shown, "Items"], rows)],
         "These runs differ only in the wording of the prompt.",
-        views.caveats(task, [(_wording(run), run.how_run | measure_but_wording(run)) for run in runs]),
+        views.caveats(task, [(_wording(run), run.as_run | {"prompt": ""}) for run in runs]) + left_out,
         [fact for fact in views.facts(task, runs[0].public_signature) if fact[0] != "wording"],
         task,
     )
@@ -69,10 +82,10 @@ def _section(runs: Sequence[RunResult]) -> Section:
         section.warnings.append("No item was scored in every wording, so there is no spread.")
     rows = [
         [
-            _wording(pair.first),
-            _wording(pair.second),
+            _wording(pair.new),
+            _wording(pair.old),
             *pair.cells(),
-            _flips([answers[pair.first], answers[pair.second]]),
+            _flips([answers[pair.new], answers[pair.old]]),
         ]
         for pair in comparisons.compare(sampled)
     ]

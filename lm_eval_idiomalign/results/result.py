@@ -88,8 +88,18 @@ class TaskResult:
     @property
     def measure(self) -> Signature:
         """The signature without the run's own settings. Two runs can be compared only if this is equal."""
-        left_out = (*RUN_FIELDS, *self.task.scorer.incidental)
-        return {key: value for key, value in sorted(self.signature.items()) if key not in left_out}
+        left_out = (*RUN_FIELDS, "absent", *self.task.scorer.incidental)
+        return {key: value for key, value in sorted(self.as_run.items()) if key not in left_out}
+
+    @property
+    def as_run(self) -> Signature:
+        """The signature, with those of its `languages` in which it has no item moved to `absent`."""
+        asked = self.signature.get("languages", "").split("+")
+        held = {code for direction in self.directions for code in direction}
+        if "" in (*asked, *held) or held >= set(asked):
+            return self.signature
+        sides = {"languages": held.intersection(asked), "absent": set(asked) - held}
+        return self.signature | {key: "+".join(sorted(codes)) for key, codes in sides.items()}
 
     @property
     def how_run(self) -> Signature:

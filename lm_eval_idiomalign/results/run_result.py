@@ -1,10 +1,11 @@
 """One stored run's result on one task, from its samples or, failing those, from its results file."""
 
 import math
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+import os
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import msgspec
@@ -12,7 +13,8 @@ import msgspec
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.signature import Signature, format_signature, with_scoring_version
 from lm_eval_idiomalign.core.stats import Interval
-from lm_eval_idiomalign.core.text import digest, one_line
+from lm_eval_idiomalign.core.text import digest, one_line, original_wording
+from lm_eval_idiomalign.data.benchmark import DEMO, Benchmark, open_benchmark
 from lm_eval_idiomalign.results import privacy
 from lm_eval_idiomalign.results.result import TaskResult
 from lm_eval_idiomalign.results.runs import Run, Sample, refusing
@@ -21,8 +23,6 @@ from lm_eval_idiomalign.tasks.registry import task_of
 from lm_eval_idiomalign.tasks.slicing import subtasks_under
 from lm_eval_idiomalign.tasks.sources import Sources
 
-CHOICES = ("languages", "wording")
-"""The settings with which a user changes what a task measures, as fields of the signature."""
 FRAMING = ("fewshot", "chat", "system")
 
 
@@ -41,9 +41,21 @@ class RunResult(TaskResult):
 
     @property
     def title(self) -> str:
-        """The task, with the languages and the wording that the user chose."""
-        chosen = (f"{key} {self.signature[key]}" for key in CHOICES if key in self.signature)
-        return one_line(", ".join([self.task.name, *chosen]))
+        """The task, with the wording that the user chose."""
+        wording = self.signature.get("wording")
+        return one_line(f"{self.task.name}, wording {wording}" if wording else self.task.name)
+
+    @property
+    def measure(self) -> Signature:
+        """The languages only choose items, and runs are compared on those that they share."""
+        return {key: value for key, value in super().measure.items() if key != "languages"}
+
+    @property
+    def reused(self) -> float | None:
+        """The share of its replies that came from the reply store. None if the run did not count them."""
+        usage = [self.run.metadata(subtask).get("usage", {}) for subtask in self.subtasks]
+        replies, reused = (sum(own.get(key, 0) for own in usage) for key in ("replies", "reused"))
+        return reused / replies if replies else None
 
     @property
     def asking(self) -> tuple[str | None, ...]:
@@ -73,8 +85,8 @@ class RunResult(TaskResult):
 
     @property
     def is_part(self) -> bool:
-        """Whether it ran single subtasks or subgroups, so that its figure is not that of the whole task."""
-        return self.task.name not in self.run.raw.results
+        """Whether it ran only some directions, so that its figure is not that of the whole task."""
+        return self.task.name not in self.run.raw.results or "languages" in self.signature
 
     @property
     def directions(self) -> set[tuple[str, str]]:
@@ -89,22 +101,27 @@ class RunResult(TaskResult):
 
     def recall(self, subtask: str, samples: list[Sample]) -> tuple[list[Any], list[Any]]:
         """The rows and the evidence in a subtask's samples, without the run's keys, addresses and paths."""
-        redact = self.redactor()
+        redact, rows = self.redactor(), self._rows(subtask, samples)
         with self.reading(subtask):
-            rows: list[Any] = [msgspec.convert(sample.doc, self.task.data.row_type) for sample in samples]
             return rows, [
                 self.task.scorer.evidence.of(row, sample.responses(redact), sample.filtered_resps)
                 for row, sample in zip(rows, samples, strict=True)
             ]
 
-    def load(self, sources: Sources) -> None:
-        """Read the samples, and score them again if their scoring is older than today's."""
+    def load(self, sources: Sources, *, scores_only: bool = False) -> None:
+        """Read the samples, and score them again if their scoring is older than today's.
+
+        For `scores_only` the run must have samples, and today's evidence in them is passed over.
+        """
         self.sources = sources
-        if not all(map(self.run.sample_file, self.subtasks)):
+        if not (scores_only or all(map(self.run.sample_file, self.subtasks))):
             return
         for subtask in self.subtasks:
             samples = self.run.samples(subtask)
-            self.rows[subtask], self.evidence[subtask] = self.recall(subtask, samples)
+            if scores_only and not self.outdated:
+                self.rows[subtask] = self._rows(subtask, samples)
+            else:
+                self.rows[subtask], self.evidence[subtask] = self.recall(subtask, samples)
             self.scored[subtask] = Scored.of(
                 self.task, self.rows[subtask], [sample.scores for sample in samples]
             )
@@ -135,8 +152,35 @@ class RunResult(TaskResult):
         weights = {subtask: self.run.raw.counts[subtask].effective if weighted else 1 for subtask in means}
         return Interval(sum(means[k] * weights[k] for k in means) / sum(weights.values())) if means else None
 
+    def gloss(self, language: str, idiom: str) -> str:
+        """Empty if the dataset has none, or is not at hand."""
+        return self._glosses.get((language, original_wording(idiom)), "")
+
+    @cached_property
+    def _glosses(self) -> Mapping[tuple[str, str], str]:
+        label, own = (
+            self.signature.get("data"),
+            str(self.run.metadata(self.subtasks[0]).get("idiomalign_data")),
+        )
+        # A run may be a stranger's, so it can name a folder, but nothing to fetch.
+        named = [DEMO] if label == DEMO else [own] if os.path.isdir(own) else []
+        for spec in (*named, *self.sources.specs("idiomalign_data")):
+            if spec or label == "release":
+                with suppress(IdiomAlignError, OSError):
+                    return _glosses(open_benchmark(spec))
+        return {}
+
+    def _rows(self, subtask: str, samples: list[Sample]) -> list[Any]:
+        with self.reading(subtask):
+            return [msgspec.convert(sample.doc, self.task.data.row_type) for sample in samples]
+
     def _languages(self, subtask: str) -> tuple[str, str]:
         return self.task.languages(subtask) or ("", "")
+
+
+@lru_cache(maxsize=2)
+def _glosses(benchmark: Benchmark) -> dict[tuple[str, str], str]:
+    return {(p.source_lang, original_wording(p.source_idiom)): p.source_gloss for p in benchmark.pairs()}
 
 
 def results_of(run: Run) -> list[RunResult]:

@@ -10,7 +10,7 @@ from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +38,7 @@ class Count(msgspec.Struct):
 
 class _Metadata(msgspec.Struct):
     signature: Signature = {}
+    usage: dict[str, int] = {}
 
 
 class _Config(msgspec.Struct):
@@ -58,18 +59,43 @@ class Results(msgspec.Struct):
 
 
 class Sample(msgspec.Struct):
+    """`_sample_type` adds a field for each score."""
+
     doc_id: int
     doc: dict[str, Any]
-    arguments: dict[str, dict[str, Any]]
     resps: list[list[Any]]
     filtered_resps: list[Any]
-    scores: dict[str, float | None]
+    sent: msgspec.Raw = msgspec.field(name="arguments")
+    """Most of a sample, and seldom needed."""
+
+    @property
+    def scores(self) -> dict[str, float | None]:
+        own = len(Sample.__struct_fields__)
+        return dict(
+            zip(self.__struct_encode_fields__[own:], msgspec.structs.astuple(self)[own:], strict=True)
+        )
+
+    @property
+    def arguments(self) -> dict[str, dict[str, Any]]:
+        """Named as in a sample file. `simple_evaluate` has them in lists."""
+        with refusing(f"sample {self.doc_id} has no arguments"):
+            found = msgspec.json.decode(self.sent, type=dict[str, dict[str, Any]] | list[list[Any]])
+        if isinstance(found, dict):
+            return found
+        return {f"gen_args_{i}": {f"arg_{j}": a for j, a in enumerate(own)} for i, own in enumerate(found)}
 
     def responses(self, redact: Callable[[str], str]) -> list[str | float]:
         """A reply or a log-likelihood for each request. The harness logs the latter as text in a list."""
         return [
             float(first[0]) if isinstance(first, list) else redact(str(first)) for first, *_ in self.resps
         ]
+
+
+@cache
+def _sample_type(metrics: tuple[str, ...]) -> type[Sample]:
+    names = {f"score{n}": name for n, name in enumerate(metrics)}
+    fields = [(field, float | None, None) for field in names]
+    return msgspec.defstruct("Sample", fields, bases=(Sample,), rename=names)  # type: ignore[return-value]
 
 
 @dataclass(eq=False)
@@ -159,15 +185,16 @@ class Run:
                 f"{self.path} has no samples of {subtask} beside it. Run lm_eval with --log_samples, and "
                 "keep the files together under their own names."
             )
-        samples = []
-        if inline := (self.raw.samples or {}).get(subtask):
-            for number, fields in enumerate(inline, 1):
-                with refusing(f"{path}, entry {number} of {subtask}, is not a sample"):
-                    samples.append(_sample(_as_logged(fields)))
-        elif path != self.path:
-            for place, line in json_lines(path, _LONGEST_SAMPLE):
-                with refusing(f"{place}, is not a sample"):
-                    samples.append(_sample(msgspec.json.decode(line)))
+        lines: Iterable[tuple[str, Any]] = (
+            (f"{path}, entry {number} of {subtask}", msgspec.json.encode(fields, enc_hook=str))
+            for number, fields in enumerate((self.raw.samples or {}).get(subtask, ()), 1)
+        )
+        metrics = (key.removesuffix(",none") for key in self.raw.results[subtask] if key.endswith(",none"))
+        # Not strict: `json.dump(default=str)` writes NumPy's numbers as text.
+        decoder, samples = msgspec.json.Decoder(_sample_type(tuple(metrics)), strict=False), []
+        for place, line in lines if path == self.path else json_lines(path, _LONGEST_SAMPLE):
+            with refusing(f"{place}, is not a sample"):
+                samples.append(decoder.decode(line))
         if len(samples) != (due := self.raw.counts[subtask].effective):
             raise IdiomAlignError(f"{path} holds {len(samples)} samples, but the run scored {due}")
         # Several ranks log their samples one rank after another.
@@ -185,27 +212,15 @@ def refusing(fault: str) -> Iterator[None]:
         raise IdiomAlignError(f"{fault}: {error}") from None
 
 
-def _sample(fields: dict[str, Any]) -> Sample:
-    fields["scores"] = {metric: fields[metric] for metric in fields["metrics"]}
-    # Not strict: `json.dump(default=str)` writes NumPy's numbers as text.
-    return msgspec.convert(fields, Sample, strict=False)
-
-
-def _as_logged(fields: dict[str, Any]) -> dict[str, Any]:
-    """A sample of `simple_evaluate`, with its arguments named as in a sample file."""
-    arguments = fields["arguments"]
-    if isinstance(arguments, list):
-        arguments = {
-            f"gen_args_{i}": {f"arg_{j}": each for j, each in enumerate(request)}
-            for i, request in enumerate(arguments)
-        }
-    return fields | {"arguments": arguments}
-
-
 def read_run(path: Path) -> Run:
     with refusing(f"{path} is not a results file of lm_eval"):
         # Not msgspec's parser: other tasks in the same run may have scored NaN.
-        raw = msgspec.convert(json.loads(path.read_bytes()), Results)
+        return run_from(json.loads(path.read_bytes()), path)
+
+
+def run_from(results: object, path: Path) -> Run:
+    with refusing(f"{path} is not a results file of lm_eval"):
+        raw = msgspec.convert(results, Results)
         msgspec.convert(raw.configs, dict[str, _Config])
     if uncounted := raw.configs.keys() - raw.counts.keys():
         raise IdiomAlignError(f"{path} has no n-samples for {min(uncounted)}")

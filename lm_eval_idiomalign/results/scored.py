@@ -1,7 +1,7 @@
 """Per-item scores, and the intervals, paired tests and ranks that follow from them."""
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations, compress
 from typing import Any, NamedTuple, cast
@@ -20,6 +20,8 @@ class Scored:
 
     places: Sequence[Place]
     values: Mapping[str, Sequence[float | None]]
+    own_centre: bool = True
+    """False for differences. Most are 0, so a subtask of a few sets would understate their spread."""
 
     @classmethod
     def of(cls, task: Task, rows: Sequence[Any], items: Sequence[Metrics]) -> "Scored":
@@ -84,12 +86,12 @@ def among(subtasks: Subtasks, ids: Container[str]) -> dict[str, Scored]:
 
 def _masked(subtask: Scored, mask: Sequence[bool]) -> Scored:
     values = {metric: list(compress(column, mask)) for metric, column in subtask.values.items()}
-    return Scored(list(compress(subtask.places, mask)), values)
+    return Scored(list(compress(subtask.places, mask)), values, subtask.own_centre)
 
 
 def interval(subtasks: Subtasks, metric: str, *, by_items: bool = False) -> Interval | None:
     scores = [
-        Scores(subtask.values[metric], subtask.clusters)
+        Scores(subtask.values[metric], subtask.clusters, subtask.own_centre)
         for subtask in subtasks.values()
         if metric in subtask.values
     ]
@@ -106,7 +108,7 @@ def differences(first: Subtasks, second: Subtasks, metric: str) -> dict[str, Sco
             theirs = list(map(dict(zip(b.ids, theirs, strict=True)).get, a.ids))
         gaps = np.array(a.values[metric], float) - np.array(theirs, float)
         if (known := ~np.isnan(gaps)).any():
-            paired[name] = Scored(list(compress(a.places, known)), {metric: gaps[known].tolist()})
+            paired[name] = Scored(list(compress(a.places, known)), {metric: gaps[known].tolist()}, False)
     return paired
 
 
@@ -129,7 +131,8 @@ class Standing(NamedTuple):
 
 def standings(runs: Sequence[Subtasks], metric: str, *, by_items: bool = False) -> list[Standing]:
     """Each run's rank and ties. The runs are on the same items, in the same order."""
-    own = [interval(run, metric, by_items=by_items) for run in runs]
+    pooled = ({name: replace(each, own_centre=False) for name, each in run.items()} for run in runs)
+    own = [interval(run, metric, by_items=by_items) for run in pooled]
     ranks = [1] * len(runs)
     ties: list[dict[int, float | None]] = [{} for _ in runs]
     for (a, first), (b, second) in combinations(enumerate(own), 2):

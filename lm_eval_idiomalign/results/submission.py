@@ -46,6 +46,8 @@ class TaskEntry(Strict):
     signature: Annotated[dict[Name, Annotated[str, Meta(max_length=1000)]], Meta(max_length=40)]
     settings: Annotated[dict[Text, Text | bool | int | float], Meta(max_length=100)]
     scores: dict[Name, dict[Name, Figure]]
+    reused: Annotated[float, Meta(ge=0, le=1)] | None = None
+    """The share of the replies that came from the reply store, if the run counted them."""
 
 
 class Submission(Strict):

@@ -90,7 +90,7 @@ def _pack(outcome: RunResult, folder: Path, sources: Sources) -> TaskEntry:
         )
 
     settings = privacy.public_settings({**run.raw.config, **run.model_args, **metadata, **outcome.decoding})
-    entry = TaskEntry(outcome.public_signature, settings, {})
+    entry = TaskEntry(outcome.public_signature, settings, {}, outcome.reused)
     names = [name for name in (*task.members(data.rows), *data.rows) if name in run.raw.results]
     entry.scores = {
         name: {metric: Figure(*found[:2]) for metric in task.metrics if (found := run.reported(name, metric))}

@@ -35,6 +35,8 @@ class Verified:
             metric, items = result.task.headline, sum(map(len, result.rows.values()))
             mean = (result.over(metric) or Interval(math.nan)).mean
             mark = ", rescored with today's scoring" if result.rescored else ""
+            if reused := self.submission.tasks[result.task.name].reused:
+                mark += f", with {reused:.1%} of the replies reused"
             lines.append(f"{result.task.name}: {metric} {mean:.4f} on {items:,} items{mark}")
             lines += [f"Not checked. {text}" for text in unchecked(result)]
         return "\n  ".join(map(one_line, lines))
@@ -118,7 +120,7 @@ def checked_result(folder: Path, task: Task, entry: TaskEntry, sources: Sources)
                 result.task.scorer.audit(rows, result.evidence[subtask], sources.tolerance)
     result.update(sources)
     if current:
-        compare(entry.scores, figures(result))
+        check_scores(entry.scores, figures(result))
     # An old signature lacks the later fields.
     result.signature = result.task.signature(data) | result.signature
     return result
@@ -148,7 +150,7 @@ def in_order(rows: Sequence[Any], evidence: Iterator[Any]) -> list[Any]:
     return list(found.values())
 
 
-def compare(claimed: Mapping[str, Mapping[str, Figure]], recomputed: Figures) -> None:
+def check_scores(claimed: Mapping[str, Mapping[str, Figure]], recomputed: Figures) -> None:
     """Raises unless each claimed figure is the recomputed one. A metric added later need not be claimed."""
     for name, theirs in claimed.items():
         ours = recomputed.get(name, {})

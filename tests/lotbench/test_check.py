@@ -237,6 +237,6 @@ def test_the_checks_figures_stand_beside_each_score_and_split_no_ranking(judge, 
         idiomalign("submit", run, "--out", tmp_path / "submissions" / name)
     sources = Sources({"lotbench_data": [str(items.folder), str(stored / "items")]})
     listed, faults = verify_all([tmp_path / "submissions", stored / "submissions" / "game"], sources)
-    older, checked = build_boards(listed)
+    checked, older = build_boards(listed)
     assert (faults, recalls(checked.views[ALL])) == ([], ["100.0", "92.5"])
     assert ["not checked" in " ".join(board.warnings) for board in (older, checked)] == [True, False]

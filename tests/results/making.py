@@ -51,6 +51,17 @@ def chooser(name, skill, form="{}", luck=""):
     )
 
 
+def weak_in(name, language):
+    """Always wrong from and into one language, and a little better than `chooser(…, 0.7)` elsewhere."""
+    weak, strong = chooser(name, 0), chooser(name, 0.8)
+
+    def reply(request):
+        ends = request.doc["source_lang"], request.doc["target_lang"]
+        return (weak if language in ends else strong).reply(request)
+
+    return ScriptedLM(reply, name=name)
+
+
 def writer(name, skill=0.3):
     """Knows more idioms with the gloss; otherwise copies the source or adds a word to the reference."""
 

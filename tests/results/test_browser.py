@@ -12,7 +12,8 @@ from lm_eval_idiomalign.report.blocks import Listing, Section
 from lm_eval_idiomalign.report.page import write_report
 from tests.attention import tiny
 from tests.attention.test_command import run as analyse
-from tests.results.making import chooser, copy, edit_json, idiomalign, save
+from tests.results.making import DEMO, chooser, copy, edit_json, idiomalign, save
+from tests.support.players import ScriptedLM
 
 pytestmark = pytest.mark.slow
 
@@ -113,7 +114,7 @@ def in_view(locator):
 
 def test_errors_into_one_language_are_kept_in_the_address_and_the_export(visit, crowded):
     page = visit(crowded / "report.html")
-    wrong = page.locator(".listing").first
+    wrong = page.locator(".listing", has_text="Wrong answers").first
     wrong.get_by_label("Into").select_option("Spanish")
     wrong.get_by_role("searchbox").fill("middle")
     count = wrong.locator("output").text_content()
@@ -141,10 +142,18 @@ def test_errors_into_one_language_are_kept_in_the_address_and_the_export(visit, 
 
 def test_outcomes_stay_in_view_whatever_the_names(visit, crowded):
     page = visit(crowded / "report.html")
-    expect(page.locator(".findings li").first).to_contain_text("the highest of 4 runs")
-    assert all(map(in_view, page.locator("figure").first.locator("td:nth-child(2)").all()))
+    expect(page.locator(".findings li").first).to_contain_text("clearly ahead of its nearest rival")
+    assert all(
+        map(
+            in_view,
+            page.locator("figure", has_text="beside the blind baselines")
+            .first.locator("td:nth-child(2)")
+            .all(),
+        )
+    )
     paired = page.locator("figure", has_text="Paired differences")
     assert all(map(in_view, paired.locator("[data-label='A − B'], [data-label='Finding']").all()))
+    page.get_by_text("Each language and direction").click()
     assert all(map(in_view, page.locator(".heat tbody tr:first-child td:last-child").all()))
     prose = " ".join(page.locator("h2, h3, p, li, th").all_text_contents())
     assert "\u202e" not in prose
@@ -183,7 +192,7 @@ def test_the_report(visit, built):
     page = visit(built / "report.html")
     expect(page.locator(".heat td.s8").first).to_have_css("background-color", "rgb(25, 76, 132)")
     assert page.locator("img").first.evaluate("figure => figure.naturalWidth") > 100
-    wrong = page.locator(".listing").first
+    wrong = page.locator(".listing", has_text="Wrong answers").first
     wrong.get_by_label("Run").select_option(NAME)
     wrong.get_by_label("From").select_option("Chinese")
     wrong.get_by_role("searchbox").fill("WINDOW.ran")
@@ -200,8 +209,12 @@ def test_the_report(visit, built):
     expect(games.get_by_text("It makes a noise.").first).to_be_visible()
     expect(games.locator("details[open] tr")).to_have_count(1 + 6)
     expect(page.locator(".curves polyline")).to_be_visible()
+    expect(games.locator(".terms")).to_contain_text("Oracle The judge's answer")
+    expect(page.locator(".listing", has_text="Wrong verdicts").locator(".terms")).to_contain_text(
+        "daeso Different"
+    )
 
-    scores = page.locator("figure").first
+    scores = page.locator("figure", has_text="beside the blind baselines").first
     assert "\"'=1+1|" in downloaded(page, scores, "CSV")
     assert "\\textbackslash{}input\\{x\\}" in downloaded(page, scores, "LaTeX").replace("\\allowbreak{}", "")
     assert "=1+1\\|\\\\input{x}\\<img" in downloaded(page, scores, "Markdown")
@@ -230,6 +243,103 @@ def test_the_leaderboard(visit, built):
     expect(page.locator("#paper")).to_contain_text("reported by the authors, not verified")
 
 
+@pytest.fixture(scope="module")
+def balanced(tmp_path_factory):
+    """Reports on two whole runs of balanced sets, and on five partial ones with names of 45 characters."""
+    root = tmp_path_factory.mktemp("balanced")
+
+    def player(name, unread):
+        return ScriptedLM(lambda asked: "Hm." if asked.doc["answer"] == unread else "A", name=name)
+
+    for n in range(2):
+        save(root / "whole", player(f"org/m{n}", n), "gidiomalign_match_lite")
+    for n in range(5):
+        name = f"an_organisation/A_Large_Model_Instruct_v{n}_bf16"[:45]
+        save(root / "parts", player(name, n), "gidiomalign_match_lite_en_target", limit=8)
+    for kind in ("whole", "parts"):
+        idiomalign("report", root / kind, "--out", root / f"{kind}.html")
+    return root
+
+
+def test_the_first_screen_has_the_chart_and_the_directions_are_folded(visit, balanced):
+    page = visit(balanced / "whole.html")
+    chart = page.locator("figure").first
+    expect(chart.locator("circle")).to_have_count(2 * (1 + 9))
+    if page.viewport_size["width"] > 1000:
+        expect(chart.locator("svg")).to_be_in_viewport(ratio=1)
+    expect(page.locator("figure", has_text="by language: org/m0").locator("tbody tr")).to_have_count(9)
+    expect(page.locator(".heat").first).to_be_hidden()
+    page.get_by_text("Each language and direction").click()
+    expect(page.locator(".heat").first).to_be_visible()
+
+
+def test_unreadable_replies_can_be_listed_shared_and_gone_back_from(visit, balanced):
+    page = visit(balanced / "whole.html")
+    wrong = page.locator(".listing", has_text="Wrong answers")
+    wrong.get_by_label("Error").select_option("invalid")
+    wrong.get_by_label("From").select_option("Japanese")
+    expect(wrong.locator("output")).to_have_text("1 to 20 of 64")
+    assert set(wrong.locator("[data-label='Reply']").all_text_contents()) == {"Hm."}
+    assert all(wrong.locator("[data-label='Gloss']").all_text_contents())
+    expect(wrong.locator(".terms")).to_contain_text("Opaque Matching word for word")
+    expect(wrong.locator(".terms")).to_contain_text("Gloss A dictionary's definition")
+    shared = page.url
+    page.get_by_role("link", name="Runs").click()
+    wrong.get_by_label("From").select_option("German")
+    page.go_back()
+    expect(wrong.get_by_label("From")).to_have_value("Japanese")
+    expect(wrong.locator("[data-label='From']").first).to_have_text("Japanese")
+    page.goto("about:blank")
+    page.goto(shared)
+    expect(wrong.locator("output")).to_have_text("1 to 20 of 64")
+    expect(wrong.locator("tbody tr").first).to_be_in_viewport()
+
+
+def test_five_partial_runs_get_one_warning_and_all_their_columns(browser, balanced):
+    page = browser.new_page(viewport={"width": 1280, "height": 800})
+    page.goto((balanced / "parts.html").as_uri())
+    # The other warning is on the demo set.
+    expect(page.locator(".warning:visible")).to_have_count(2)
+    page.get_by_text("Each language and direction").click()
+    cut = (
+        "all => all.filter(box => box.scrollWidth > box.clientWidth).map(box => box.textContent.slice(0, 80))"
+    )
+    assert page.locator(".scroll").evaluate_all(cut) == []
+
+
+def test_back_and_the_downloads_follow_a_leaderboards_view(visit, crowded):
+    page = visit(crowded / "site" / "index.html")
+    for language in ("Into German", "From Chinese"):
+        page.get_by_label("Language").select_option(language)
+    page.go_back()
+    expect(page.locator(".board h3:visible")).to_have_text("Into German")
+    figure = page.locator(".board figure:visible")
+    page.get_by_label("Find a model").fill("org/model")
+    for _ in range(2):
+        figure.get_by_role("button", name="Model").click()
+    shown = figure.locator("tbody tr:visible td:nth-child(2) > :first-child").all_text_contents()
+    assert [name for name in shown if "/" in name] == [f"org/model-{n}" for n in range(6, -1, -1)]
+    assert [row["Model"] for row in csv.DictReader(io.StringIO(downloaded(page, figure, "CSV")))] == shown
+    for label, separator in (("Markdown", " | "), ("LaTeX", " & ")):
+        lines = downloaded(page, figure, label).replace("\\raggedright ", "").replace("\\allowbreak{}", "")
+        names = [line.split(separator)[1] for line in lines.splitlines() if separator in line]
+        names = [name for name in names if name not in ("Model", "---")]
+        assert names == shown * max(1, len(names) // len(shown))
+
+
+def test_a_board_on_two_languages_moves_no_other_and_breaks_no_link(visit, world, tmp_path):
+    run = save(tmp_path, chooser("org/two", 0.9), "gidiomalign_mcq", DEMO | {"idiomalign_languages": "de+en"})
+    idiomalign("submit", run, "--out", tmp_path / "two")
+    links = []
+    for extra in ([], [tmp_path / "two"]):
+        idiomalign("leaderboard", *extra, world.submissions / "weak", "--out", tmp_path / "site", *world.data)
+        page = visit(tmp_path / "site" / "index.html")
+        links.append(page.locator("nav a").first.get_attribute("href"))
+        expect(page.locator(links[0])).to_contain_text("org/weak")
+    assert links[0] == links[1]
+    expect(page.locator(".board").last).to_contain_text("org/two")
+
+
 def test_the_policy_stops_a_script_that_got_into_the_page(browser, built, tmp_path):
     page, text = browser.new_page(), (built / "site" / "index.html").read_text("utf-8")
     (tmp_path / "page.html").write_text(
@@ -247,5 +357,6 @@ def test_a_long_table_is_drawn_a_part_at_a_time(visit, tmp_path):
     page.get_by_role("button", name="Next").click()
     expect(page.locator("output")).to_have_text("21 to 40 of 19,000")
     expect(page.locator("tbody tr:not(.detail)")).to_have_count(20)
+    expect(page.locator("tbody tr").first).to_be_in_viewport()
     page.get_by_role("searchbox").fill("idiom-18999.")
     expect(page.locator("output")).to_have_text("1 to 1 of 1")

@@ -44,9 +44,7 @@ def overflows(tables, folder):
 
 
 def test_the_latex_tables_fit_a_plain_article(exports, tmp_path):
-    # Idioms in other scripts need another engine and its fonts.
-    paths = [path for path in sorted(exports.glob("*.tex")) if not path.stem.endswith("answers")]
-    tables = [path.read_text("utf-8") for path in paths]
+    tables = [path.read_text("utf-8") for path in sorted(exports.glob("*.tex"))]
     assert len(tables) > 15
     assert overflows(tables, tmp_path) == []
 
@@ -77,6 +75,7 @@ def test_each_figure_is_written_as_svg_and_pdf(exports):
         heat,
         "gidiomalign-mcq-errors-by-target-language-org-strong-step-100",
         "gidiomalign-mcq-acc-by-training-step",
+        "gidiomalign-mcq-acc-by-language",
         "lotbench-text-solved-by-round",
     }
     drawn = set(ElementTree.parse(exports / f"{heat}.svg").getroot().itertext())

@@ -105,7 +105,7 @@ def test_wordings_stand_together_with_their_spread_and_flips(tmp_path):
         save(tmp_path / "runs" / wording, player, SMALL, DEMO | {"idiomalign_prompt": spec})
     save(tmp_path / "runs" / "shots", picks("ca", "org/m"), SMALL, num_fewshot=1, limit=5)
     save(tmp_path / "runs" / "other", picks("ca", "org/other"), SMALL, limit=5)
-    together, *apart, _ = build_report([tmp_path / "runs"])
+    *apart, together, _ = build_report([tmp_path / "runs"])
     scores = {name.partition("-")[0]: row["acc"].value for name, row in rows(together, "Scores by").items()}
     assert list(scores) == ["default", "file", "source_language"]
     spread = rows(together, "Spread")["acc"]
@@ -119,6 +119,33 @@ def test_wordings_stand_together_with_their_spread_and_flips(tmp_path):
     assert len({section.title for section in apart}) == 3
     assert [len(section.findings) for section in apart] == [1, 0, 0]
     assert all("sections of their own" in " ".join(section.warnings) for section in apart)
+
+
+@pytest.mark.slow
+def test_a_wording_from_another_server_is_left_out_with_the_reason(tmp_path):
+    for port, wording in enumerate(("default", "source_language")):
+        named = f"model=m,base_url=http://127.0.0.1:{port}"
+        save(
+            tmp_path,
+            chooser("m", 0.5),
+            SMALL,
+            DEMO | {"idiomalign_prompt": wording},
+            model_args=named,
+            limit=4,
+        )
+    together = build_report([tmp_path])[-2]
+    assert "of m #2 is not counted here: it ran at another address" in together.warnings[-1]
+
+
+def test_long_names_keep_the_part_in_which_they_differ(levels, tmp_path):
+    form = "an-organisation/a-large-model-sft-mix7-step-{}-lr3e-5-cosine-packed-bfloat16-merged"
+    for step, path in zip((1000, 2000, 3000), levels, strict=True):
+        renamed(path, tmp_path / str(step), model=form.format(step))
+    section = build_report([tmp_path])[0]
+    names = [row[0] for row in block(section, "Checkpoints").rows]
+    assert names == [f"an-organisation/a-la…step-{step}…oat16-merged" for step in (1000, 2000, 3000)]
+    (family,) = block(section, "acc by training step").lines
+    assert family.startswith("an-organisation/")
 
 
 def test_stored_custom_prompts_are_equal_only_if_their_configs_are(levels, tmp_path):

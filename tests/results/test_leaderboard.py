@@ -103,5 +103,5 @@ def test_a_tie_across_ranks_is_pointed_out(world):
 
     (board,) = build_boards([entry("a", 106), entry("b", 103), entry("c", 100)])
     assert [column(board, "Rank")[name] for name in "abc"] == ["1", "1", "2"]
-    assert column(board, "Tied with")["c"].startswith("b (p = 0.068)")
+    assert column(board, "Tied with")["c"].startswith("b (p = 0.083)")
     assert "b (rank 1) and c (rank 2) are tied" in board.views[ALL].note

@@ -100,8 +100,8 @@ def test_a_report_never_pairs_two_scoring_versions(stored, tmp_path):
     new = save(tmp_path / "new", chooser("org/new", 0.5), MCQ)
     sections = build_report([new, stored / "runs" / "mcq", stored / "runs" / "no_samples"])
     today, older = (section for section in sections if section.title == MCQ)
-    assert any("was rescored from its samples" in warning for warning in today.warnings)
-    assert any("keeps the figures of older scoring" in warning for warning in older.warnings)
+    assert any("rescored from the samples" in warning for warning in today.warnings)
+    assert any("with the figures of older scoring" in warning for warning in older.warnings)
     titles = [[block.title for block in section.blocks] for section in (today, older)]
     assert ["Paired differences" in each for each in titles] == [True, False]
     (path,) = find_results([stored / "runs" / "no_samples"])

@@ -1,13 +1,19 @@
 import csv
 import json
+import re
 
 import pytest
 
 from lm_eval_idiomalign.data.benchmark import open_benchmark
 from lm_eval_idiomalign.report import blind
+from lm_eval_idiomalign.report.leaderboard import ALL, build_boards
 from lm_eval_idiomalign.report.page import build_report
 from lm_eval_idiomalign.report.tables import Table, to_markdown
+from lm_eval_idiomalign.results import compare
+from lm_eval_idiomalign.results.verify import verify_all
+from lm_eval_idiomalign.tasks.sources import Sources
 from tests.results.making import (
+    DEMO,
     chooser,
     copy,
     edit_json,
@@ -16,6 +22,7 @@ from tests.results.making import (
     idiomalign,
     refusal,
     save,
+    weak_in,
     writer,
 )
 from tests.support.players import picks
@@ -80,21 +87,83 @@ def test_runs_are_compared_in_pairs(world):
     assert far["Settings that differ"] == "chat is no against yes"
 
 
-def test_two_runs_are_compared_by_direction(world):
-    section = build_report([world.runs["strong"], world.runs["weak"]])[0]
-    table = block(section, "acc by direction: org/strong (A) against org/weak (B)")
-    assert len(table.rows) == 16
-    row = next(
-        dict(zip(table.columns, r, strict=True)) for r in table.rows if r[:2] == ["Chinese", "English"]
+@pytest.mark.slow
+def test_a_loss_in_one_language_shows_although_the_runs_are_level(tmp_path):
+    old, new = (save(tmp_path, model, MCQ) for model in (chooser("old", 0.7), weak_in("new", "ja")))
+    section = build_report([old, new])[0]
+    assert "not clearly apart from its nearest rival" in section.findings[0]
+    assert "But from or into Japanese it is clearly" in section.findings[0]
+    chart = section.blocks[0]
+    drawn = {name: dict(zip(chart.x_names, line, strict=True)) for name, line in chart.lines.items()}
+    assert (drawn["new"]["Japanese"][1].value, bool(drawn["old"]["Japanese"][1].bounds)) == (0, True)
+    row = rows(section, "acc by language: old (A) against new (B)")["Japanese"]
+    due = {each.side: each for each in compare(new, old).differences if each.language == "Japanese"}
+    assert {side: (row[side].value, row[side].bounds) for side in due} == {
+        side: (each.difference, each.interval) for side, each in due.items()
+    }
+    assert row["Finding"] == "A is higher from or into it"
+
+    listing = block(section, "Items that flipped")
+    flips = {row["Item"]: row for row in (dict(zip(listing.columns, r, strict=True)) for r in listing.rows)}
+    assert flips.keys() == {flip.id for flip in compare(old, new).flips}
+    for pair in (pair for pair in open_benchmark("demo").pairs() if pair.id in flips):
+        flip = flips[pair.id]
+        assert flip["Gloss"] == pair.source_gloss
+        assert flip[f"{flip['Better']} answers"] == flip["Reference"]
+        assert f"{flip['Reference']} ({pair.target_gloss})" in flip["Options"]
+
+
+@pytest.mark.slow
+def test_a_run_of_easy_directions_is_not_called_the_highest(tmp_path):
+    full = save(tmp_path, weak_in("full", "ja"), MCQ)
+    lesser = save(tmp_path, chooser("part", 0.72), [f"{MCQ}_{d}_en" for d in ("de", "es", "fi", "fr")])
+    section = build_report([lesser, full])[0]
+    scores = rows(section, "Accuracy, beside")
+    assert scores["part"]["All"].value > scores["full"]["All"].value
+    assert re.search(
+        r"full scores .* rival, part: \+[\d.]+ .* on the 80 items that they share", section.findings[0]
     )
-    strong, weak = (
-        json.loads(world.runs[name].read_bytes())["results"][f"{MCQ}_zh_en"]["acc,none"]
-        for name in ("strong", "weak")
-    )
-    assert row["A − B"].value == pytest.approx(100 * (strong - weak))
-    assert row["A − B"].bounds[0] < row["A − B"].value < row["A − B"].bounds[1]
-    counts = [row[name].value for name in ("Shared items", "A higher on", "B higher on")]
-    assert counts == [20, round(20 * (strong - weak)), 0]
+    assert "highest" not in section.findings[0]
+
+
+@pytest.mark.slow
+def test_a_language_that_the_data_lacks_is_named_and_parts_no_runs(tmp_path):
+    for name, languages in (("asked", "ja+en+ko"), ("plain", "ja+en")):
+        path = save(tmp_path / "runs", chooser(name, 0.7), MCQ, DEMO | {"idiomalign_languages": languages})
+        idiomalign("submit", path, "--out", tmp_path / "submissions" / name)
+    section, _ = build_report([tmp_path / "runs"])
+    (board,) = build_boards(verify_all([tmp_path / "submissions"], Sources({"idiomalign_data": ["demo"]}))[0])
+    for warnings in (section.warnings, board.warnings):
+        assert [each for each in warnings if "Korean" in each] == [
+            "asked: Asked for, but missing from the items: Korean."
+        ]
+    assert block(section, "Paired differences").rows[0][3].value == 40
+
+
+@pytest.mark.parametrize(("skill", "warned"), [(0.97, True), (0.7, False)])
+def test_above_90_percent_it_names_the_harder_task(tmp_path, skill, warned):
+    warnings = " ".join(build_report([save(tmp_path, chooser("m", skill), f"{MCQ}_zh_en")])[0].warnings)
+    assert ("differences mean little" in warnings, "is gidiomalign_gen." in warnings) == (warned, warned)
+
+
+def test_the_share_of_reused_replies_is_shown_wherever_the_score_is(world, tmp_path):
+    def reuse(run):
+        for config in run["configs"].values():
+            config["metadata"]["usage"]["reused"] = 5
+
+    folder = copy(world.runs["weak"].parent, tmp_path / "run")
+    edit_json(folder / world.runs["weak"].name, reuse)
+    section, settings = build_report([folder])
+    assert ("org/weak: replies reused", "25.0%") in section.facts
+    assert rows(settings, "Settings")["org/weak"]["Replies reused, %"].value == 25
+    idiomalign("submit", folder, "--out", tmp_path / "weak")
+    assert "25.0% of the replies reused" in idiomalign("verify", tmp_path / "weak", *world.data)
+    older = copy(world.submissions / "strong", tmp_path / "strong")
+    edit_json(older / "submission.json", lambda document: document["tasks"][MCQ].pop("reused"))
+    (board,) = build_boards(verify_all([tmp_path / "weak", older], Sources({"idiomalign_data": ["demo"]}))[0])
+    table = board.views[ALL]
+    shown = {row[1]: str(row[table.columns.index("Replies reused, %")]) for row in table.rows}
+    assert (shown["org/weak"], shown["org/strong"]) == ("25.0", "")
 
 
 @pytest.mark.parametrize(
@@ -102,15 +171,25 @@ def test_two_runs_are_compared_by_direction(world):
     [
         (
             ["strong", "weak"],
-            ["org/strong scores 83.8", "highest of 2 runs", "above the", "ahead of the other run"],
+            [
+                "org/strong scores 83.8",
+                "highest of 2 runs",
+                "above the",
+                "ahead of its nearest rival, org/weak: +48.8 [",
+            ],
         ),
-        (["strong", "twin", "weak"], ["of 3 runs", "It is not clearly ahead of org/"]),
+        (["strong", "twin", "weak"], ["of 3 runs", "It is not clearly apart from its nearest rival, org/"]),
         (["weak"], ["org/weak scores 35.0 (acc on 320 items; 95% interval 29.8 to 40.2).", "below the"]),
     ],
 )
 def test_the_opening_sentences(world, names, said):
     (finding,) = build_report([world.runs[name] for name in names])[0].findings
     assert [words for words in said if words not in finding] == []
+
+
+def test_the_opening_sentence_on_generation_gives_the_gloss_gain(world):
+    section = build_report([world.runs["gen"]])[0]
+    assert f"The gloss adds {rows(section, 'What the gloss adds')['All']['Gain']}" in section.findings[0]
 
 
 def test_every_metric_is_explained_where_it_appears(world):
@@ -138,7 +217,7 @@ def test_blind_baselines_are_computed_once_for_the_same_items(tmp_path, monkeypa
     items = [item for item in open_benchmark("demo").mcq() if item.target_lang == "zh"]
 
     def scores(items):
-        blind._subgroup_scores.cache_clear()
+        blind._cached.cache_clear()
         return blind.blind_scores(items)
 
     first = scores(items)
@@ -151,10 +230,18 @@ def test_blind_baselines_are_computed_once_for_the_same_items(tmp_path, monkeypa
         scores(items[1:])
 
 
+@pytest.mark.slow
+def test_a_second_process_gives_the_same_blind_baselines(monkeypatch):
+    items = open_benchmark("demo").mcq()
+    here = blind._computed(items)
+    monkeypatch.setattr(blind, "_WORTH_A_PROCESS", 0)
+    assert blind._computed(items) == here
+
+
 def test_a_sample_is_compared_on_the_shared_items_and_gets_its_own_baselines(world, tmp_path):
     limited = save(tmp_path, chooser("org/strong", 0.8), MCQ, limit=5)
     section = build_report([world.runs["strong"], limited])[0]
-    assert "org/strong (2) scored a sample: 80 of 320 items." in section.warnings
+    assert "org/strong (2): 80 of 320 items." in section.warnings[-1]
     (row,) = block(section, "Paired differences").rows
     assert (row[3].value, row[4].value) == (80, 0)
     assert [row[0] for row in block(section, "Accuracy, beside").rows].count("Best blind rule") == 2
@@ -174,7 +261,7 @@ def test_cosines_of_two_embedders_are_not_compared(release, tmp_path, serve):
 
 def test_it_says_when_runs_cannot_be_compared(world, tmp_path):
     apart = [save(tmp_path / d, picks("lt", d), f"{MCQ}_{d}") for d in ("zh_en", "en_zh")]
-    assert "they share no item" in build_report(apart)[0].warnings[-1]
+    assert "share no item" in build_report(apart)[0].warnings[-1]
     assert (
         "no run of this task: org/player"
         in build_report([world.runs["weak"], world.runs["game"]])[0].warnings[-1]
@@ -212,8 +299,13 @@ def test_tables_are_written_in_three_formats(world, tmp_path):
         ".tex",
         ".csv",
     }
-    with (tmp_path / "tables" / "lotbench-text-transcripts.csv").open(encoding="utf-8-sig") as file:
+    (transcripts,) = (tmp_path / "tables").glob("lotbench-text-transcripts.*")
+    with transcripts.open(encoding="utf-8-sig") as file:
         assert len(list(csv.DictReader(file))) == 2 * (1 + 3 + 6 + 15)
+    again = idiomalign(
+        "report", world.runs["game"], "--out", tmp_path / "r.html", "--tables", tmp_path / "tables"
+    )
+    assert "will replace all of the last one's" in again.splitlines()[0]
 
 
 def test_bad_input_is_named(world, tmp_path):
@@ -239,6 +331,7 @@ def test_bad_input_is_named(world, tmp_path):
 def test_a_score_on_some_directions_is_not_given_as_the_whole_tasks(world, tmp_path):
     part = save(tmp_path, chooser("org/part", 1), f"{MCQ}_zh_en")
     section = build_report([part, world.runs["weak"]])[0]
-    assert "items in 1 of the task's directions" in section.findings[0]
+    assert "org/part: 20 items in 1 of the task's directions" in section.warnings[-1]
+    assert "It is clearly behind" in section.findings[0]
     marked = [(row[1], row[2].endswith(" in 1 of the task's directions")) for row in section.summary]
-    assert marked == [("org/part", True), ("org/weak", False)]
+    assert marked == [("org/weak", False), ("org/part", True)]

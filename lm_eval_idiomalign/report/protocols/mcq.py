@@ -1,24 +1,21 @@
 """Multiple choice, by reply and by likelihood."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 from lm_eval_idiomalign.core.authors_prompt import LETTERS
 from lm_eval_idiomalign.core.languages import language_name
-from lm_eval_idiomalign.core.rows import Item, subgroup
-from lm_eval_idiomalign.report import blind, paper, views
+from lm_eval_idiomalign.core.rows import subgroup
+from lm_eval_idiomalign.report import answers, blind, paper, views
 from lm_eval_idiomalign.report.blocks import Block
 from lm_eval_idiomalign.report.tables import Number, Table, figure
 from lm_eval_idiomalign.results.run_result import RunResult
 from lm_eval_idiomalign.results.scored import Keep, Subtasks, everything, scored_by
-from lm_eval_idiomalign.tasks.evidence import LikelihoodEvidence
-from lm_eval_idiomalign.tasks.task import Metrics, Rows, Task
+from lm_eval_idiomalign.tasks.task import Rows, Task
 
 _CHANCE = 1 / len(LETTERS)
 _SUBGROUPS = {"zh_target": "Chinese", "en_target": "English", "other_target": "others"}
 _OUTCOMES = {"acc": "Right", "lt_rate": "LT", "lc_rate": "LC", "ca_rate": "CA", "invalid_rate": "Invalid"}
-_ERRORS = {"lt": "literal", "lc": "lexical cue", "ca": "contextual", "invalid": "invalid"}
 
 
 def baselines(task: Task, rows: Rows) -> dict[str, Subtasks]:
@@ -37,23 +34,7 @@ def blocks(task: Task, outcomes: Sequence[RunResult]) -> list[Block]:
     found.append(views.metric_table(outcomes))
     if task.name == "gidiomalign_mcq" and outcomes[0].signature.get("data") == "release":
         found.append(paper.multiple_choice())
-    said = "Log-likelihoods of A to D" if task.scorer.evidence is LikelihoodEvidence else "Reply"
-    columns = ["Source idiom", "Reference", "Chosen", "Error", said]
-    wrong = views.listing(outcomes, partial(_wrong, task), "Wrong answers", columns, ["Error"])
-    return found + wrong
-
-
-def _wrong(task: Task, row: Item, given: Any, scores: Metrics) -> Iterator[views.Listed]:
-    if scores["acc"]:
-        return
-    if isinstance(given, LikelihoodEvidence):
-        said = ", ".join(f"{value:.2f}" for value in given.values)
-    else:
-        said = given.reply
-    choice = task.scorer.answers(row, given)[0]
-    kind = next(name for kind, name in _ERRORS.items() if scores[f"{kind}_rate"])
-    chosen = "" if choice is None else f"{LETTERS[choice]}. {row.options[choice]}"
-    yield [row.source_idiom, f"{LETTERS[row.answer]}. {row.reference}", chosen, kind, said], []
+    return found + answers.wrong_choices(outcomes)
 
 
 def _accuracy(task: Task, outcomes: Sequence[RunResult]) -> Table:

@@ -5,7 +5,6 @@ const SHORT = 160;
 const BRIEF = 24; // A text this short is never broken inside a word.
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const searchable = (text) => text.normalize("NFKC").toLowerCase();
-const address = new URL(location);
 
 function add(parent, tag, text) {
   const element = parent.appendChild(document.createElement(tag));
@@ -13,41 +12,70 @@ function add(parent, tag, text) {
   return element;
 }
 
-// The address holds the view, so that it can be reloaded and shared.
-function remember(key, value) {
+// The address holds the view, so that it can be reloaded, shared and gone back to.
+const watchers = [];
+const showAddress = () => watchers.forEach((check) => check());
+
+function watch(key, show) {
+  let last = null;
+  watchers.push(() => {
+    const value = new URL(location).searchParams.get(key);
+    if (value !== last) show((last = value));
+  });
+}
+
+function remember(key, value, control) {
+  const address = new URL(location);
   if (value) address.searchParams.set(key, value);
   else address.searchParams.delete(key);
-  address.hash = location.hash;
-  history.replaceState(null, "", address);
+  address.hash = control.closest("figure[id], section")?.id ?? address.hash;
+  history[control.type === "search" ? "replaceState" : "pushState"](null, "", address);
+  showAddress();
 }
 
-function keepInAddress(control, key) {
+function keepInAddress(control, key, changed) {
   const usual = control.value;
   control.autocomplete = "off";
-  control.value = address.searchParams.get(key) ?? usual;
-  if (control.selectedIndex < 0) control.value = usual;
-  control.addEventListener("input", () => remember(key, control.value === usual ? "" : control.value));
+  control.addEventListener("input", () => remember(key, control.value === usual ? "" : control.value, control));
+  watch(key, (value) => {
+    control.value = value ?? usual;
+    if (control.selectedIndex < 0) control.value = usual;
+    changed();
+  });
 }
 
-function sortBy(table, header, descending) {
+function sorted(rows, header, descending) {
   const numeric = header.classList.contains("n");
-  for (const other of all("th", table)) other.removeAttribute("aria-sort");
-  header.setAttribute("aria-sort", descending ? "descending" : "ascending");
   const key = (row) => {
     const cell = row.cells[header.cellIndex];
     return numeric ? cell.dataset.value : cell.firstChild.textContent;
   };
-  const rows = [...table.tBodies[0].rows].sort((first, second) => {
+  return [...rows].sort((first, second) => {
     const [a, b] = [key(first), key(second)];
     if (!a || !b) return !a - !b; // Empty cells come last in both directions.
     return (numeric ? a - b : a.localeCompare(b)) * (descending ? -1 : 1);
   });
-  table.tBodies[0].append(...rows);
 }
 
-all("table.sortable").forEach((table, place) => {
-  const key = `sort${place + 1}`;
-  for (const header of all("th", table)) {
+// Each row is one line of an exported table. LaTeX has all the rows again for each part of a wide one.
+const ROW_LINES = { md: /(?<=\n.*\n).+\n/g, csv: /(?<=\n).+\n/g, tex: /(?<!\\begin.*\n\\hline\n)^.*\\(\\|tabularnewline)\n/gm };
+
+function exportAsShown(link, rows, body) {
+  const [kind, data] = link.getAttribute("href").split(",");
+  link.addEventListener("click", () => {
+    const [text, pattern] = [atob(data), ROW_LINES[link.download.split(".").pop()]];
+    const [lines, shown] = [text.match(pattern), [...body.rows].filter((row) => !row.hidden)];
+    const moved = (n) => (n % rows.length < shown.length ? lines[n - (n % rows.length) + rows.indexOf(shown[n % rows.length])] : "");
+    let next = 0;
+    link.href = `${kind},${btoa(text.replace(pattern, () => moved(next++)))}`;
+  });
+}
+
+for (const table of all("table.sortable")) {
+  const [key, body, headers] = [`sort-${table.closest("[id]").id}`, table.tBodies[0], all("th", table)];
+  const rows = [...body.rows];
+  for (const link of all(".exports a", table.closest("figure"))) exportAsShown(link, rows, body);
+  for (const header of headers) {
     const name = header.textContent;
     const button = document.createElement("button");
     button.append(...header.childNodes);
@@ -55,13 +83,17 @@ all("table.sortable").forEach((table, place) => {
     button.addEventListener("click", () => {
       const before = header.getAttribute("aria-sort");
       const descending = before ? before === "ascending" : header.classList.contains("n") && name !== "Rank";
-      sortBy(table, header, descending);
-      remember(key, descending ? `-${name}` : name);
+      remember(key, descending ? `-${name}` : name, button);
     });
-    const kept = address.searchParams.get(key);
-    if (kept === name || kept === `-${name}`) sortBy(table, header, kept !== name);
   }
-});
+  watch(key, (value) => {
+    const header = headers.find(({ textContent }) => value === textContent || value === `-${textContent}`);
+    const descending = value !== header?.textContent;
+    for (const other of headers) other.removeAttribute("aria-sort");
+    header?.setAttribute("aria-sort", descending ? "descending" : "ascending");
+    body.append(...(header ? sorted(rows, header, descending) : rows));
+  });
+}
 
 function addRow(parent, names, texts) {
   const row = add(parent, "tr");
@@ -106,10 +138,10 @@ function startListing(figure, place) {
     menu.setAttribute("aria-label", data.columns[column]);
     add(menu, "option", `${data.columns[column]}: all`).value = "";
     for (const value of [...new Set(data.rows.map((row) => row[column]))].sort()) add(menu, "option", `${data.columns[column]}: ${value}`).value = value;
-    keepInAddress(menu, key(data.columns[column]));
+    keepInAddress(menu, key(data.columns[column]), filter);
     return { menu, column };
   });
-  keepInAddress(search, key("search"));
+  keepInAddress(search, key("search"), filter);
   let texts, found, start;
 
   function open(details, index) {
@@ -162,16 +194,16 @@ function startListing(figure, place) {
     draw();
   }
 
-  find(".controls").addEventListener("input", filter);
   for (const [button, step] of [[".previous", -PAGE], [".next", PAGE]]) {
     find(button).addEventListener("click", () => {
       start += step;
       draw();
+      if (figure.getBoundingClientRect().top < 0) figure.scrollIntoView();
     });
   }
   find(".save").addEventListener("click", () => {
     const chosen = menus.filter(({ menu }) => menu.selectedIndex).map(({ menu, column }) => `${data.columns[column]} ${menu.value}`);
-    const name = [figure.dataset.name, ...chosen, search.value].join(" ").toLowerCase().match(/[\p{L}\p{N}]+/gu).join("-");
+    const name = [figure.dataset.name.slice(0, 70), ...chosen, search.value].join(" ").toLowerCase().match(/[\p{L}\p{N}]+/gu).join("-");
     const rows = found.flatMap((i) => (data.details[i] ?? [[]]).map((inner) => [...data.rows[i], ...inner]));
     saveCsv(name.slice(0, 120), [[...data.columns, ...data.detail_columns], ...rows]);
   });
@@ -191,11 +223,10 @@ function startBoards(language, model) {
     }
   }
 
-  for (const control of [language, model]) {
-    keepInAddress(control, control.id);
-    control.addEventListener("input", filter);
-  }
+  for (const control of [language, model]) keepInAddress(control, control.id, filter);
   filter();
 }
 
 if (document.getElementById("language")) startBoards(document.getElementById("language"), document.getElementById("model"));
+addEventListener("popstate", showAddress);
+showAddress();
