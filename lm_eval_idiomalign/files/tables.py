@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import regex
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.files.columns import (
@@ -28,7 +29,8 @@ from lm_eval_idiomalign.files.columns import (
 )
 
 MAX_BYTES = 256 << 20
-ERROR_CELLS = ("#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#N/A", "#SPILL!", "#ERROR!")
+ERROR_VALUE = regex.compile(r"#[¡¿]?\p{Lu}[\p{Lu}\d/_]+[!?]?|\p{L}+ ?[:：] ?5[0-4]\d")
+"""A whole cell with Excel's #VALUE! or LibreOffice's Err:509. Both programs translate the words."""
 _SHEET_ROWS = 1 << 20
 
 _log = logging.getLogger(__name__)
@@ -197,7 +199,7 @@ def _sheet_records(sheet: Any, header: TableHeader, name: str, where: str) -> It
     for line, cells in _sheet_rows(sheet, name, header.line + 1, _SHEET_ROWS, width):
         for record in header.records(cells, where, line):
             for column, value in record.values.items():
-                if value in ERROR_CELLS:
+                if ERROR_VALUE.fullmatch(value):
                     raise IdiomAlignError(f"{record.place}: '{column}' holds the error {value}.")
             yield record
 

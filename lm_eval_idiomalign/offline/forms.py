@@ -11,7 +11,7 @@ from lm_eval_idiomalign.core.secrets import hider
 from lm_eval_idiomalign.core.text import comparison_form, original_wording
 from lm_eval_idiomalign.files.columns import Record
 from lm_eval_idiomalign.files.sheets import Sheet, SheetColumn, write_table
-from lm_eval_idiomalign.files.tables import ERROR_CELLS, read_table
+from lm_eval_idiomalign.files.tables import ERROR_VALUE, read_table
 from lm_eval_idiomalign.offline.replies import Returned
 from lm_eval_idiomalign.offline.requests import Order
 
@@ -28,6 +28,9 @@ _COLUMNS = (
 )
 _ALIASES = {"answer": "reply", "response": "reply", "translation": "reply"}
 _NOT_WORDS = regex.compile(r"[^\p{L}\p{N}]+")
+
+# A code page turns each letter that it lacks into "?". One alone, or any after a word, is punctuation.
+_LOST_TEXT = regex.compile(r"(?<![\w?])\?(?:[^\w?]?\?)+|\w{0,10}(?:\?(?=\p{L})|\ufffd)\w{0,10}")
 
 
 def write_form(order: Order, numbers: Iterable[int], path: Path) -> None:
@@ -50,9 +53,15 @@ def filled_in(order: Order, records: Iterable[Record]) -> Iterator[Returned]:
                     "for another prompt. Was it edited, sorted apart from its id, or saved in another "
                     "encoding?"
                 )
-        if record["reply"] in ERROR_CELLS:
+        if ERROR_VALUE.fullmatch(record["reply"]):
             raise IdiomAlignError(
                 f"{record.place}: 'reply' holds the error {record['reply']}. Retype or empty it."
+            )
+        if lost := _LOST_TEXT.search(record["reply"]):
+            raise IdiomAlignError(
+                f"{record.place}: 'reply' has {lost[0][:20]!r}, so it seems to have lost letters when it was "
+                "saved. Save the original as 'CSV UTF-8' or as xlsx. If the marks are meant, write a single "
+                "?, with a space before the next word."
             )
         if record["reply"]:
             yield Returned(number, attempt, record.place, Reply(hide(record["reply"])))

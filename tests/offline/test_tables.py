@@ -101,6 +101,31 @@ def test_a_damaged_table_is_refused(change, cause, form, tmp_path):
         score(write_rows(form, rows), tmp_path / "out")
 
 
+@pytest.mark.parametrize("text", ["蛇足", "발이 넓다", "對，錯", "rzucać słowa na wiatr", "być w łaskach"])
+def test_a_table_saved_in_a_western_code_page_is_refused(text, form, tmp_path):
+    rows = [{"id": row["id"], "reply": row["reply"]} for row in filled(form)]
+    rows[3]["reply"] = text
+    form.write_bytes(write_rows(form, rows).read_text("utf-8").encode("cp1252", "replace"))
+    with pytest.raises(IdiomAlignError, match=r"line 5: 'reply' has .*'CSV UTF-8' or as xlsx"):
+        score(form, tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    "value", ["#WERT!", "#NV", "#¿NOMBRE?", "#Н/Д", "#DZIEL/0!", "#NENÍ_K_DISPOZICI", "Err:509", "エラー:502"]
+)
+def test_an_error_value_is_refused_in_any_language(value, form, tmp_path):
+    rows = filled(form)
+    rows[0]["reply"] = value
+    with pytest.raises(IdiomAlignError, match="line 2: 'reply' holds the error"):
+        score(write_rows(form, rows), tmp_path / "out")
+
+
+@pytest.mark.parametrize("reply", ["?", "N/A", "k.A.", "B??", "A? No idea", "¿qué?", "#1"])
+def test_not_knowing_is_scored_as_no_answer(reply, form, tmp_path):
+    results = score(write_rows(form, [row | {"reply": reply} for row in rows_of(form)]), tmp_path / "out")
+    assert results["results"][TASK]["invalid_rate,none"] == 1
+
+
 @pytest.mark.slow
 def test_a_translation_system_is_signed_as_given_the_idiom_alone(embedder, tmp_path):
     task = "gidiomalign_gen_nogloss"

@@ -11,7 +11,7 @@ from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.languages import typed_language_code
 from lm_eval_idiomalign.data.repo import Source
 from lm_eval_idiomalign.files.columns import Columns, Record
-from lm_eval_idiomalign.files.tables import ERROR_CELLS, parse_records
+from lm_eval_idiomalign.files.tables import ERROR_VALUE, parse_records
 
 _SPELLINGS = {
     "language": "lang",
@@ -55,7 +55,7 @@ class Lexicons(NamedTuple):
 
 def is_placeholder(text: str) -> bool:
     """What people and programs leave in a cell that has no value yet: `N/A`, `TODO`, `NULL`, `?`."""
-    return text in ERROR_CELLS or bool(_PLACEHOLDER.fullmatch(text[:100]))
+    return bool(ERROR_VALUE.fullmatch(text) or _PLACEHOLDER.fullmatch(text[:100]))
 
 
 def is_placeholder_idiom(text: str) -> bool:
