@@ -109,7 +109,12 @@ def test_a_users_wording_of_our_subtask_is_used_and_signed(tmp_path, name, asked
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("subtask", "change"),
-    [(SUBTASK, "filter_list: []"), (SUBTASK, "dataset_path: x"), ("lotbench", "doc_to_text: x")],
+    [
+        (SUBTASK, "filter_list: []"),
+        (SUBTASK, "dataset_path: x"),
+        (SUBTASK, "repeats: 3"),
+        ("lotbench", "doc_to_text: x"),
+    ],
 )
 def test_a_change_that_would_have_no_effect_is_refused(tmp_path, subtask, change):
     with pytest.raises(IdiomAlignError, match=change.split(":")[0]):

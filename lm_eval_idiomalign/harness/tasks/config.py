@@ -78,6 +78,11 @@ def completed(config: Mapping[str, Any], task: Task) -> dict[str, Any]:
             f"{config['task']} sets {', '.join(fixed)}, which {task.name} does not allow. "
             "Choose the data in metadata, or write a plain task."
         )
+    if config.get("repeats", 1) != 1:
+        raise IdiomAlignError(
+            f"{config['task']} sets repeats, but our tasks ask each prompt once. For more samples, run again "
+            "with another --seed. For more episodes of LoTbench's game, set lotbench_repeats."
+        )
     defaults: dict[str, Any] = {
         "gen_prefix": task.prompt.cue or None,
         "metric_list": [
