@@ -65,7 +65,7 @@ def _write_baseline(folder: Path, task: str, limit: int) -> None:
 
     if task in plain.CHOICE_TASKS:
         items = plain.benchmark().directions("mcq")
-        subtasks = {name: plain.choice_docs(items[name][:limit]) for name in DIRECTIONS}
+        subtasks = {name: plain.choice_docs(fair_order(items[name])[:limit]) for name in DIRECTIONS}
     elif task == CLOZE:
         items = plain.benchmark().directions("match")
         subtasks = {

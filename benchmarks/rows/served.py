@@ -22,6 +22,7 @@ import datasets
 from benchmarks.measure import Row, scratch
 from benchmarks.rows import _instant_server
 from benchmarks.rows import _plain_tasks as plain
+from lm_eval_idiomalign.tasks.sampling import fair_order
 from tests.support.server import Call
 
 TASK = "gidiomalign_mcq"
@@ -74,7 +75,7 @@ def _resumed(side: Callable[[], Job]) -> Job:
 def rows(scale: int) -> Iterator[Row]:
     if not (folder := scratch() / "served").exists():
         subtasks: dict[str, list[dict[str, Any]]] = defaultdict(list)
-        for item in plain.benchmark().mcq():
+        for item in fair_order(plain.benchmark().mcq()):
             subtasks[item.direction] += plain.choice_docs([item])
         plain.write_tasks(folder, plain.CHOICE_TASKS[TASK], subtasks)
         datasets.disable_progress_bars()

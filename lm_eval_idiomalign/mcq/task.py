@@ -157,9 +157,9 @@ def likeliest(likelihoods: Sequence[float]) -> int | None:
     return None if best == min(likelihoods) else likelihoods.index(best)
 
 
-_ALL = IdiomData("mcq", BY_SUBGROUP, lacking="mcq rows. `idiomalign distract` adds them.")
+_ALL = IdiomData("mcq", BY_SUBGROUP, shuffled=True, lacking="mcq rows. `idiomalign distract` adds them.")
 _CLEAN = IdiomData("mcq_clean", BY_SUBGROUP, lacking="mcq_clean rows. `idiomalign distract` adds them.")
-_DEMO = IdiomData("mcq", pinned=DEMO)
+_DEMO = IdiomData("mcq", pinned=DEMO, shuffled=True)
 _REPLY = LetterPrompt(), ChoiceScorer()
 _LIKELIHOOD = LetterLikelihoodPrompt(), LikeliestScorer()
 _BLIND = LetterPrompt("blind", blind=True), ChoiceScorer()

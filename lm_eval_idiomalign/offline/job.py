@@ -1,7 +1,7 @@
 """What a run would ask, worked out from the tasks alone. It equals the harness's with a chat template."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Annotated, Any
 
@@ -11,6 +11,7 @@ from msgspec import Meta
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.settings import check_metadata
 from lm_eval_idiomalign.models import decoding
+from lm_eval_idiomalign.tasks.idiom_data import IdiomData
 from lm_eval_idiomalign.tasks.registry import BUNDLES, owner, task_named
 from lm_eval_idiomalign.tasks.sampling import Examples, chosen_rows
 from lm_eval_idiomalign.tasks.slicing import subtasks_under
@@ -67,15 +68,17 @@ class Job(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             {"role": "assistant" if n % 2 else "user", "content": text} for n, text in enumerate(turns)
         ]
 
-    def open(self) -> list["Part"]:
+    def open(self, *, unshuffled: bool = False) -> list["Part"]:
+        """`unshuffled` gives the multiple-choice items in their stored order, as release 0.2.0 asked them."""
         wanted: dict[str, list[str]] = {}
         for name in (member for given in self.tasks for member in BUNDLES.get(given, [given])):
             wanted.setdefault(owner(name).name, []).append(name)
-        return [
-            self._part(task_named(task).configured(self.metadata), names) for task, names in wanted.items()
-        ]
+        return [self._part(task_named(task), names, unshuffled) for task, names in wanted.items()]
 
-    def _part(self, task: Task, names: Sequence[str]) -> "Part":
+    def _part(self, task: Task, names: Sequence[str], unshuffled: bool) -> "Part":
+        task = task.configured(self.metadata)
+        if unshuffled and isinstance(task.data, IdiomData):
+            task = replace(task, data=replace(task.data, shuffled=False))
         data = task.open(self.metadata)
         members = task.members(data.rows)
         if unknown := [name for name in names if name not in members and name not in data.rows]:

@@ -91,8 +91,8 @@ class Origin(NamedTuple):
 class Order:
     """A job's requests. As in a run, equal conversations are asked once."""
 
-    def __init__(self, job: Job, suffix: str, without: Iterable[str] = ()) -> None:
-        self.job, self.suffix, self.parts = job, suffix, job.open()
+    def __init__(self, job: Job, suffix: str, without: Iterable[str] = (), unshuffled: bool = False) -> None:
+        self.job, self.suffix, self.parts = job, suffix, job.open(unshuffled=unshuffled)
         self.origins: list[Origin] = []
         self.numbers: dict[str, list[list[int]]] = {}
         """By subtask and row, each prompt's request."""
@@ -132,6 +132,8 @@ class Order:
                     f"{record.data.get(name)}, and the data here has {found}. "
                     f"Name it with {part.task.data.option}."
                 )
+        if order.record.prompts != record.prompts:  # An older export may have them in the stored order.
+            order = cls(job, record.suffix, record.without, unshuffled=True)
         if order.record.prompts != record.prompts:
             raise IdiomAlignError(
                 "The replies are for other prompts than these settings give. Score them with the languages, "

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from itertools import permutations
@@ -16,6 +16,7 @@ from lm_eval_idiomalign.core.signature import Signature
 from lm_eval_idiomalign.core.text import comparison_form, fix_mojibake
 from lm_eval_idiomalign.data import release
 from lm_eval_idiomalign.data.benchmark import DEMO, Benchmark, open_benchmark
+from lm_eval_idiomalign.tasks.sampling import fair_order
 from lm_eval_idiomalign.tasks.slicing import WHOLE, Slicing
 from lm_eval_idiomalign.tasks.task import Data, Place, Rows, Settings, TaskData
 
@@ -33,6 +34,8 @@ class IdiomData(Data):
     """The dataset, whatever the user's setting."""
     select: Callable[[Benchmark, list[Any]], list[Any]] | None = None
     """Picks and orders a subtask's rows. The data's hash is still that of the whole config."""
+    shuffled: bool = False
+    """Whether the rows are put in a fair order, because the stored one is the dictionary's."""
     lacking: str = ""
     """Ends "the dataset has no …", and says how to get such rows."""
     among: tuple[str, ...] = ()
@@ -73,6 +76,19 @@ class IdiomData(Data):
 
     def place(self, row: Any) -> Place:
         return Place(row.id, row.pair_id, row.source_lang, row.target_lang)
+
+    def stored(self, benchmark: Benchmark, directions: Iterable[str]) -> list[Any]:
+        """The rows of the subtask with these directions, in the dataset's order."""
+        if self.slicing == WHOLE:
+            return benchmark.rows(self.config)
+        return [row for name in directions for row in benchmark.direction(self.config, name)]
+
+    def examples(self, rows: Sequence[Any], settings: Settings) -> Sequence[Any]:
+        if not self.shuffled:
+            return rows
+        stored = self.stored(self.benchmark(settings), sorted({row.direction for row in rows}))
+        positions = {row.id: position for position, row in enumerate(stored)}
+        return sorted(rows, key=lambda row: positions[row.id])
 
     def idioms(self, row: Any) -> set[str]:
         shown = (row.target_idiom,) if isinstance(row, Pair) else row.options
@@ -133,12 +149,8 @@ class _Subtasks(Mapping[str, list[Any]]):
 
     def _read(self, subtask: str) -> list[Any]:
         data, benchmark = self._data, self._benchmark
-        if data.slicing == WHOLE:
-            rows = benchmark.rows(data.config)
-        else:
-            rows = [
-                row for name in self._directions[subtask] for row in benchmark.direction(data.config, name)
-            ]
+        rows = data.stored(benchmark, self._directions[subtask])
+        rows = fair_order(rows) if data.shuffled else rows
         return data.select(benchmark, rows) if data.select else rows
 
 

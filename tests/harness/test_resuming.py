@@ -13,10 +13,12 @@ import pytest
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.replies import Question
+from lm_eval_idiomalign.data.benchmark import open_benchmark
 from lm_eval_idiomalign.harness.back_ends import served
 from lm_eval_idiomalign.models.store import ReplyStore
 from lm_eval_idiomalign.models.swaps import MOST_PROBES
 from lm_eval_idiomalign.models.transport import Transport
+from lm_eval_idiomalign.tasks.registry import task_named
 from tests.support.harness import evaluate, lm_eval_command, other_model, run_lm_eval, saved_results
 from tests.support.players import ScriptedLM, picks
 from tests.support.served import DEMO, TASK, metadata, over_chat, right, score, wrong
@@ -178,12 +180,13 @@ def test_a_cache_file_of_version_0_1_0_serves_its_finished_replies(serve, tmp_pa
     judge = {"lotbench_judge": "local-chat-completions", "lotbench_judge_args": f"model=judge,{address}"}
     settings = DEMO | judge | {"lotbench_rounds": 2, "lotbench_repeats": 1, "lotbench_judge_check": "no"}
 
+    # That version's `--limit 3` took the first three items in the stored order.
+    order = task_named("gidiomalign_mcq").open(DEMO).rows[TASK]
+    first = [order.index(row) for row in open_benchmark("demo").direction("mcq", "zh_en")[:3]]
+
     def run(task, limit, choice):
-        options = {
-            "model_args": f"model=player,{address}",
-            "use_cache": str(tmp_path / "old"),
-            "limit": limit,
-        }
+        options = {"model_args": f"model=player,{address}", "use_cache": str(tmp_path / "old")}
+        options |= {"samples": {TASK: first}} if task == TASK else {"limit": limit}
         return evaluate("local-chat-completions", task, settings | choice, **options)["samples"][task]
 
     with pytest.raises(IdiomAlignError, match="another model's"):
