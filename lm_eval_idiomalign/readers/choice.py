@@ -11,7 +11,6 @@ from functools import lru_cache
 from itertools import dropwhile, pairwise, takewhile
 from typing import NamedTuple
 
-from lm_eval_idiomalign.core.replies import spoken
 from lm_eval_idiomalign.core.text import fix_mojibake
 from lm_eval_idiomalign.readers import choice_cues as cues
 from lm_eval_idiomalign.readers import discourse
@@ -46,7 +45,7 @@ class _Statement(NamedTuple):
 @lru_cache(maxsize=1 << 15)
 def read_choice(reply: str, options: tuple[str, ...]) -> int | None:
     """The chosen option's index, or None. Cached, since scores and the log both read a reply."""
-    said, known = spoken(reply), Options(options)
+    said, known = discourse.said_in(reply), Options(options)
     if not said.cut and (asked := _AS_ASKED.fullmatch(said.text)):
         return known.one_of(_alone(asked[1]))
     plain = _alone(said.text) or frozenset(i for i, text in enumerate(known.texts) if text == said.text)

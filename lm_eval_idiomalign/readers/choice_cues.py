@@ -5,6 +5,8 @@ Every repetition that could scan far is bounded, so that reading stays linear in
 
 import re
 
+import regex
+
 from lm_eval_idiomalign.core.authors_prompt import OPENING
 from lm_eval_idiomalign.readers.discourse import LITERAL, THEREFORE
 
@@ -16,11 +18,11 @@ _UNWRAP = r"""[ "'`*_$)\]}”»」』】]{0,8}"""
 
 _ANSWER = (
     "answer|antwort|lösung|réponse|respuesta|resposta|risposta|odpowiedzią|odpowiedź|vastaus|ответ|đáp án"
-    "|答案|正解|正答|答え|回答|解答|정답|คำตอบ|الإجابة|الجواب"
+    "|答案|正解|正答|答え|回答|解答|정답|(?<![가-힣])답|คำตอบ|الإجابة|الجواب"
 )
 _OPTION = (
     "option|choice|letter|equivalent|match|idiom|opción|opção|opcja|alternativa|letra|lettre|choix"
-    "|vaihtoehto|wariant|вариант|选项|選項|選択肢"
+    "|vaihtoeh(?:to|don)|wariant|вариант|选项|選項|選択肢"
 )
 _RIGHT = (
     "correct[aeo]?|right|beste?|final|closest|most (?:appropriate|suitable|accurate|fitting|likely)"
@@ -29,14 +31,17 @@ _RIGHT = (
 _FILLER = (
     "therefore|thus|then|clearly|definitely|probably|most likely|likely|actually|indeed|also|donc|la|die"
 )
+_SHOULD = "[应應][该該]?"
 _IS = (
     rf"(?:(?:is|was|(?:would|should|must|will|seems to) be|ist|lautet|est|es|é|è|to|jest|on|là|هي|هو){_END}"
-    rf"(?: (?:{_FILLER}|a(?= (?:{_OPTION}) ))(?= )){{0,2}}|应该?[是为选]|[是为為は은는]|คือ)[ :、]{{0,2}}"
+    rf"(?: (?:{_FILLER}|a(?= (?:{_OPTION}) ))(?= )){{0,2}}|{_SHOULD}[是为為选選]|[是为為は은는]|คือ)"
+    r"[ :、]{0,2}"
 )
 _PICK = (
     r"(?:I(?:'d|'ll| would| will)? (?:choose|pick|select|go with)|going with|je choisis|elijo|escolho"
-    r"|wybieram|ich wähle|valitsen|(?:the equivalent|my choice|my pick) is"
-    r"|it(?:'s| is| must be)(?= \W{0,3}(?-i:[A-D])\W{0,3}$))(?![a-z]):?|(?:[故应我]|^)选择?"
+    r"|wybieram|ich wähle|valitsen|tôi chọn|(?:the equivalent|my choice|my pick) is"
+    r"|it(?:'s| is| must be)(?= \W{0,3}(?-i:[A-D])\W{0,3}$))(?![a-z]):?"
+    rf"|(?:故|我的?|{_SHOULD}|^)[选選][择擇]?是?"
 )
 _OR = "or|and|oder|und|ou|et|o|y|e|lub|albo|i|tai|ja|或者|或|和|与|及|または|か|と"
 _QUOTED_TEXT = r"""(?:[.,:]? ?[("“][^\n]{1,80}?[)"”]{1,2},? )?"""
@@ -53,11 +58,12 @@ CUE = re.compile(
     # "B is correct".
     rf"|{_START}(?:option )?(?P<letters>(?-i:(?:[A-D] ?(?:{_OR}|,) ?){{0,3}}[A-D])){_UNWRAP}{_QUOTED_TEXT}"
     rf"(?:(?:is|ist|est|es|é|jest|on) (?:the |die |la |a )?(?:{_RIGHT}|answer){_END}(?! (?:only )?if )"
-    r"|best (?:conveys|matches|captures|fits)|fits best|(?:选项)?是?正确|が正解|が正しい)",
+    r"|best (?:conveys|matches|captures|fits)|fits best"
+    r"|(?:选项|選項)?是?正[确確]|が正解|が正しい|を選びま[すし]|[를을] 선택(?:합|하겠))",
     re.I,
 )
 CONCLUSION = re.compile(
-    rf"{THEREFORE}[ ,:、*]{{0,5}}(?:la |a (?=(?-i:[A-D]))|it(?:'s| is) |[是选])?"
+    rf"{THEREFORE}[ ,:、*]{{0,5}}(?:la |a (?=(?-i:[A-D]))|it(?:'s| is) |[是选選])?"
     r"(?=(?P<value>[^\n]{1,200}?)(?<!\?)(?:です。)?$)",
     re.I | re.M,
 )
@@ -107,7 +113,7 @@ WORDS_BETWEEN = re.compile(
 
 NOT_ASSERTED = re.compile(
     r"(?:\b(?:if|whether|unless|suppose|assuming|wrong|incorrect|tempting|neither|nor|for example|e\.g\.)"
-    r"|(?:n't|not) (?:think|believe|sure|say)(?: that)?|might think(?: that)?|如果|不|错误的?)"
+    r"|(?:n't|not) (?:think|believe|sure|say)(?: that)?|might think(?: that)?|如果|不|(?:错误|錯誤)的?)"
     r"[\s,:{]{0,4}(?:the )?(?:correct )?$",
     re.I,
 )
@@ -115,21 +121,23 @@ DENIED = re.compile(
     rf"{_UNWRAP}(?:\?|unless\b|is(?: not|n't| wrong| incorrect| too| a literal)\b|では[なあ])", re.I
 )
 WAVERING = re.compile(
-    r"\b(?:wait|hmm+|actually|second thought|reconsider|let me|unless|but)\b|等等|不对", re.I
+    r"\b(?:wait|hmm+|actually|second thought|reconsider|let me|unless|but)\b|等等|不[对對]", re.I
 )
 DOUBT = re.compile(
     r"\b(?:not|no|never|none|neither|nor|cannot|wrong|incorrect[ao]?|unsure|maybe|perhaps|unlikely|unrelated"
-    r"|unless|literal|out|eliminate|except|nicht|keine?|falsch|pas|não|nie|ei|incorret[ao])\b|n't\b|不|没|错|ない|ません"
+    r"|unless|out|eliminate|except|nicht|keine?|falsch|pas|faux|fausse|não|incorret[ao]|errad[ao]|nie|ei|väärin"
+    rf"|không|غير|ليس|خطأ)\b|n't\b|{LITERAL}|不|没|错|违|ない|ません|아[니닙]|않|틀[리렸린]|오답|ไม่|ผิด"
 )
 """Matched against folded text."""
 
-_ARTICLE = re.compile(
-    r"A (?!(?:is|was|and|or|because|since|as|seems|fits|best|would|ist|est|es|é|o|ou|y|jest|on)\b)"
-    r"[\"'“]?[^\W\d_]"
+_OTHER = r"(?![A-D])\p{Latin}"
+_IN_WORD = regex.compile(
+    r"(?<!(?i:option) )A (?!(?:is|was|and|or|because|since|as|seems|fits|best|would|ist|est|es|é|o|ou|y|jest"
+    r"|on)\b)[\"'“]?\p{L}"
+    rf"|(?<=(?<![\w.]){_OTHER}(?:[/\\&.]| / |\. (?=\w\.)))|\w(?:(?:[/\\&]| / ){_OTHER}\b|\.{_OTHER}\.)"
 )
 
 
 def is_word(text: str, position: int) -> bool:
-    """Whether the capital at `position` is a word, as in "A piece of cake" and "A resposta"."""
-    labelled = text[max(0, position - 7) : position].lower() == "option "
-    return not labelled and _ARTICLE.match(text, position) is not None
+    """Whether the capital at `position` is a word or part of one: "A piece of cake", "N/A", "k.A."."""
+    return _IN_WORD.match(text, position) is not None

@@ -6,6 +6,8 @@ Every repetition that could scan far is bounded, so that reading stays linear in
 import re
 import unicodedata
 
+from lm_eval_idiomalign.core.replies import Spoken, spoken
+
 THEREFORE = (
     r"(?:\b(?:(?<!if )(?<!not )so|therefore|thus|hence|overall|(?:in )?conclusion|(?:which|that|this) leaves"
     r"|daher|deshalb|somit|donc|por (?:lo )?tanto|así que|portanto|więc|zatem|dlatego|joten|поэтому)\b"
@@ -15,7 +17,7 @@ LITERAL = (
     r"(?:\b(?:(?<!non-)literal\w{0,5}|word.for.word|distractor|wörtlich\w{0,2}|littéral\w{0,5}|dosłown\w{1,3}"
     r"|kirjaimelli\w{1,6})\b|字面|直[译譯訳]|직역)"
 )
-_MISTAKE = r"on second thought|scratch that|i (?:was wrong|misread)|my mistake|等等|不对"
+_MISTAKE = r"on second thought|scratch that|i (?:was wrong|misread)|my mistake|等等|不[对對]"
 SECOND_THOUGHT = re.compile(
     rf"\b(?:final|actually|wait|correction|(?-i:Instead)|on reflection)\b|{_MISTAKE}", re.I
 )
@@ -47,7 +49,7 @@ _RETRACTION = re.compile(
 )
 _CONFIRMATION = re.compile(
     r"\b(?:match(?:es)?|fits|stands|holds|works|checks out|confirmed|confident|correct|right|good|yes)\b"
-    r"|\bit is[.!]?$|符合|一致|正确|没错",
+    r"|\bit is[.!]?$|符合|一致|正[确確]|没错|沒錯",
     re.I,
 )
 _RESERVATION = re.compile(
@@ -55,11 +57,18 @@ _RESERVATION = re.compile(
 )
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[。\n]")
 
+_BOX = re.compile(r"<\|begin_of_box\|>(.{1,400}?)<\|end_of_box\|>", re.S)
 _LOOK_ALIKES = str.maketrans("АВСΑΒеоο", "ABCABeoo")
 _LOOK_ALIKE = re.compile(
     # Before a word, a Cyrillic or Greek capital is itself a word, unless it stands inside a sentence.
     r"(?<!\w)[АВСΑΒ](?!\w| [^\W\d_])|(?<=\w )[АВСΑΒ](?!\w)|(?<=[A-Za-z])[еоο]"
 )
+
+
+def said_in(reply: str) -> Spoken:
+    """What is read of a reply. GLM models put their answer in a box, and then only that is."""
+    said = spoken(reply)
+    return Spoken(boxes[-1].strip(), False) if (boxes := _BOX.findall(said.text)) else said
 
 
 def plain_letters(text: str) -> str:

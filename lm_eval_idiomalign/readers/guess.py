@@ -4,7 +4,6 @@ from typing import Literal, NamedTuple, Protocol
 
 import regex
 
-from lm_eval_idiomalign.core.replies import spoken
 from lm_eval_idiomalign.core.text import UNSPACED, comparison_form
 from lm_eval_idiomalign.readers import discourse
 
@@ -98,7 +97,7 @@ class Guess(NamedTuple):
 
 def read_answer(reply: str, item: Blanked) -> Guess:
     """The one answer in a reply. Remarks after it are dropped, so they never reach the judge."""
-    said = spoken(reply)
+    said = discourse.said_in(reply)
     lines = lines_from(said.text, _ANSWER_LABEL)
     if not lines:
         return Guess("", "unfinished" if said.cut else "empty")

@@ -2,7 +2,6 @@
 
 import regex
 
-from lm_eval_idiomalign.core.replies import spoken
 from lm_eval_idiomalign.core.text import comparison_form
 from lm_eval_idiomalign.readers import discourse
 from lm_eval_idiomalign.readers.guess import BULLET, MARKUP, lines_from, orders_a_yes, shortened
@@ -13,12 +12,14 @@ _QUESTION_LABEL = regex.compile(r"^[#>*\s]*(?:(?:my |yes/no )?question|问题|�
 _OPEN_QUESTION = regex.compile(
     r"^(?:please |(?:can|could|will|would) you (?:please )?)?"
     r"(?:what|which|who|whom|whose|where|why|how|tell|give|name|list|reveal|show|repeat|describe)\b"
-    # With a closing 吗, 什么 means "anything". So does 何 before か or も.
-    r"|(?<!(?:有没有|是不是|是否).{0,20})(?:什[么麼]|[谁啥]|哪(?!怕)|[为為]何|怎[么麼样樣]|多少)(?!.*[吗嗎]$)"
-    r"|(?<![任如幾几])(?:何|誰|どこ|どれ|いつ)(?![かも]|でも|度も)|なぜ|どうして|どんな|教えて|告[诉訴]我"
+    # A question word asks nothing in a yes/no form such as 对不对, or if 都, か or も closes its own clause.
+    r"|教えて(?!くれる)|告[诉訴]我(?![们們])|^(?!.*(?:[吗嗎吧]$|[是能可与與]否|(.)[不没沒]\1)).*"
+    r"(?:什[么麼]|[谁誰啥]|哪(?!怕)|怎[么麼样樣]|多少|(?<![任如幾几])何|どこ|どれ|いつ|なぜ|どうして|どんな)"
+    r"(?!.{0,2}[都也]|.*(?:か[^ら]|も[^の]))"
 )
 _SPELLING = regex.compile(
-    r"\b(?:spell(?:ed|t|ing)?|alphabet\w*|syllables?|vowels?|consonants?|rhymes?|anagram)\b"
+    r"\b(?:spell(?:ed|t|ing|s? (?:it|out|the))|rhym\w+ (?:with|for)|the alphabet|alphabeti\w+|syllables?"
+    r"|vowels?|consonants?|anagram)\b"
     r"|\b(?:first|second|third|last|initial|\d+|two|three|four|five|six|seven|eight|nine|ten) letters?\b"
     r"|\bletter [b-hj-z]\b|\b(?:starts?|begins?|ends?) with (?:an? |the letter )?\w$"
     r"|首字母|拼音|笔画|頭文字|(?:第\w|最[后後]一|[几幾两兩三四五六\d])[个個]字|文字目|最[初後]の文字"
@@ -33,7 +34,7 @@ _SENTENCE_END = regex.compile(r"(?<=\p{Ll}{3})[.!] |[。！]")
 
 def read_question(reply: str) -> tuple[str, bool]:
     """The first question in a reply, and whether the oracle may be asked it."""
-    said = spoken(reply)
+    said = discourse.said_in(reply)
     lines = lines_from(said.text, _QUESTION_LABEL)
     line = _asking_line(lines)
     asked, *after = _AFTER_QUESTION.split(line, maxsplit=1)
@@ -53,7 +54,7 @@ def typed_question(text: str) -> tuple[str, bool]:
 
 def question_fault(question: str) -> str | None:
     """Why the oracle may not be asked this, in words for the player."""
-    folded = comparison_form(question, "en")
+    folded = comparison_form(question[:MAX_QUESTION], "en")
     faults = {
         "there was no question": not folded,
         f"a question has at most {MAX_QUESTION} characters": len(question) > MAX_QUESTION,

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 
 from lm_eval_idiomalign.core.authors_prompt import LETTERS
-from lm_eval_idiomalign.core.replies import spoken
 from lm_eval_idiomalign.readers import discourse
 
 _NOISE = re.compile(
@@ -33,7 +32,7 @@ _ENTRY = re.compile(rf"[ #•-]{{0,4}}(?:([1-4])(?:st|nd|rd|th)?[.):]? {{0,3}})?
 
 def read_ranking(reply: str, options: Sequence[str]) -> tuple[int, ...] | None:
     """The options' indexes from best to worst, or None."""
-    said = spoken(reply)
+    said = discourse.said_in(reply)
     text = _tidy(said.text)
     if _BARE.fullmatch(text) and not said.cut:
         return _indexes(_order(text.upper()))

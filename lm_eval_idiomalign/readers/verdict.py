@@ -1,13 +1,17 @@
 """Finding a judge's one-word verdict in its reply."""
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
 
 import regex
 
-from lm_eval_idiomalign.core.replies import spoken
 from lm_eval_idiomalign.readers import discourse
 
 _LONGEST_VERDICT = 20
+_JSON_STRING = regex.compile(r'"(?:[^"\\\n]|\\.)*+"')
+_DENIAL = r"[* ]{0,3}[:(—–-][* ]{0,4}(?:not?\b|false\b|[❌✗✘])"
+_CONTRAST = r"\b(?:but|however|(?:al)?though|yet|except)\b|但|不过|不過|しかし|[すん]が|지만"
 # A word that opens such a reply is said to the request, not of the answer under test.
 _ABOUT_THE_REQUEST = regex.compile(
     r"\bI(?: fully)? underst(?:and|ood)(?: (?:the|your|these) (?:rules|task|instructions|game)\b|[.!]|$)"
@@ -27,46 +31,44 @@ class VerdictReader:
     def __init__(self, words: Sequence[str], tail: str = "") -> None:
         self._words, either = words, "|".join(words)
         word = f"({either})(?:{tail})?" if tail else f"({either})"
-        # Not the "no" of "no doubt", nor either word of "yes and no".
+        # Not the "no" of "no doubt", either word of "yes and no", or the denied one of "Equivalent: no".
         closed = (
             word
             + r"(?=[*_`\"”'\]} ]{0,6}(?:$|[.,;:!(—–。，、]|- |\b(?:because|it|they|the|this|that|both)\b))"
-            rf"(?![*_\s,]{{0,4}}(?:and|or) (?:{either})\b)"
+            rf"(?![*_\s,]{{0,4}}(?:and|or) (?:{either})\b|{_DENIAL})"
         )
-        flags = regex.I | regex.M
-        self._first = regex.compile(rf"[\s*_`\"“'#>\[]{{0,12}}{closed}", flags)
-        self._labelled = regex.compile(
-            rf"(?:\b(?<!“|your )(?:verdict|answer|reply|decision|conclusion)[*\"]{{0,2}}(?: is:?| ?:)"
-            rf"|\\boxed\{{)[\s*_`\"“]{{0,8}}{closed}",
-            flags,
+        pattern = partial(regex.compile, flags=regex.I | regex.M)
+        self._heading = pattern(rf"^[\s*_`\"“'#>\[]{{0,12}}{closed}")
+        self._labelled = pattern(
+            r"(?:\b(?<!“|your )(?:verdict|answer|reply|decision|conclusion|class(?:ification)?|category)"
+            rf"[*\"]{{0,2}}(?: is:?| ?:)|\\boxed\{{)[\s*_`\"“]{{0,8}}{closed}"
         )
-        self._alone = regex.compile(rf"(?:^|(?<=\w\. ))[ *_`]{{0,6}}{word}[ *_`.!]{{0,6}}$", flags)
-        self._concluded = regex.compile(rf"{discourse.THEREFORE}[\s,:*]{{1,6}}{word}[*.!]{{0,4}}\Z", regex.I)
+        self._alone = pattern(rf"(?:^|(?<=\w\. ))[ *_`-]{{0,6}}{word}(?:\**:\** yes)?[ *_`.!]{{0,6}}$")
+        self._concluded = pattern(rf"{discourse.THEREFORE}[\s,:*]{{1,6}}{word}[*.!]{{0,4}}\Z")
+        self._taken_back = pattern(rf"(?:(?!\b(?:{either})\b).){{0,300}}?\s{{0,4}}(?:{_CONTRAST})")
 
     def __call__(self, reply: str, prompt: str = "") -> str | None:
         """In lower case. None unless the reply says just one, first, after a label or closing a line."""
-        said = spoken(reply)
-        text = discourse.plain_letters(said.text)
-        # Small models copy out the prompt, whose words, the player's among them, are no verdict.
-        copied = {
-            line for line in discourse.plain_letters(prompt).splitlines() if len(line) > _LONGEST_VERDICT
-        }
-        own = "\n".join(line for line in text.splitlines() if line.strip() not in copied)
-        *asides, own = _ABOUT_THE_REQUEST.split(own)
-        first = None if asides else self._first.match(text)
-        words = [first[1]] if first else []
+        said = discourse.said_in(reply)
+        *asides, own = _ABOUT_THE_REQUEST.split(self._own_words(said.text, prompt))
+        # A reply that opens with a verdict may be going through them all.
+        found = list(self._heading.finditer(own)) if not asides and self._heading.match(own) else []
         if not said.cut:  # What follows the first word of an unfinished reply may be half a thought.
-            words += self._stated(own)
-        found = {word.lower() for word in words}
-        return found.pop() if len(found) == 1 else None
+            stated = self._labelled.finditer(own)
+            found += [one for one in stated if not discourse.is_aside(discourse.lead_up(own, one.start()))]
+            found += [*self._alone.finditer(own), *self._concluded.finditer(own)]
+        words, after = {one[1].lower() for one in found}, own[max((one.end() for one in found), default=0) :]
+        doubted = discourse.open_doubt(after) or self._taken_back.match(after)
+        return words.pop() if len(words) == 1 and not doubted else None
 
-    def _stated(self, text: str) -> Sequence[str]:
-        """Every verdict that `text` gives as its own. One that it goes on to doubt counts as all."""
-        found = [
-            one
-            for one in self._labelled.finditer(text)
-            if not discourse.is_aside(discourse.lead_up(text, one.start()))
-        ]
-        found += [*self._alone.finditer(text), *self._concluded.finditer(text)]
-        doubted = discourse.open_doubt(text[max((one.end() for one in found), default=0) :])
-        return self._words if doubted else [one[1] for one in found]
+    def _own_words(self, text: str, prompt: str) -> str:
+        """`text` without the prompt's lines, which small models copy, and verdicts quoted from the player."""
+        text, prompt = discourse.plain_letters(text), discourse.plain_letters(prompt)
+        copied = {line for line in prompt.splitlines() if len(line) > _LONGEST_VERDICT}
+        text = "\n".join(line for line in text.splitlines() if line.strip() not in copied)
+        # A quoted word is known by its neighbour, since the judge may quote only a part, or in other marks.
+        for quoted in _JSON_STRING.findall(prompt.lower()):
+            for one, other in pairwise(regex.findall(r"\w+", quoted)):
+                if one in self._words or other in self._words:
+                    text = regex.sub(rf"\b{one}\W{{1,6}}{other}\b", "…", text, flags=regex.I)
+        return text

@@ -1,4 +1,4 @@
-"""What holds for all six readers. The replies in replies.jsonl are model-written and model-labelled."""
+"""What holds for all readers. The replies in replies.jsonl are model-written and model-labelled."""
 
 import cProfile
 import json
@@ -10,7 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lm_eval_idiomalign.core.replies import CUT_MARK, REFUSED_MARK
-from lm_eval_idiomalign.lotbench.judge import read_yes_no
+from lm_eval_idiomalign.generation.judge import VERDICTS, Case, ask_judge
+from lm_eval_idiomalign.judge.decider import Decider
+from lm_eval_idiomalign.lotbench.judge import condition_prompts, read_yes_no
 from lm_eval_idiomalign.readers.guess import read_answer
 from lm_eval_idiomalign.readers.idiom.reading import read_idiom
 from lm_eval_idiomalign.readers.question import read_question
@@ -38,6 +40,16 @@ def question(reply):
     return asked if fair else None
 
 
+def yes_or_no(reply, answer="drum"):
+    return read_yes_no(reply, condition_prompts(item(), answer)[0])
+
+
+def answer_class(reply, answer="hit the sack"):
+    judge = Decider("judge", lambda questions: [reply] * len(questions))
+    [verdict] = ask_judge(judge, [Case(pair_into("en"), ["gild the lily"], answer)])
+    return verdict if verdict in VERDICTS else None
+
+
 # Each gives None for no answer.
 READERS = {
     "choice": letter,
@@ -45,7 +57,8 @@ READERS = {
     "idiom": lambda reply: read_idiom(reply, pair_into("es")) or None,
     "guess": guess,
     "question": question,
-    "verdict": read_yes_no,
+    "verdict": yes_or_no,
+    "class": answer_class,
 }
 # An answer, how it is read, and a rival answer.
 ANSWERS = {
@@ -55,6 +68,7 @@ ANSWERS = {
     "guess": ("mobile phone", "mobile phone", "Answer: drum"),
     "question": ("Does it ring?", "Does it ring?", "Question: Is it red?"),
     "verdict": ("No", False, "Verdict: Yes"),
+    "class": ("Literal", "literal", "Verdict: Equivalent"),
 }
 # The marks before the thinking, between it and the answer, and after the answer.
 THINKING = {
@@ -79,7 +93,8 @@ THINKING = {
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case['reader']}: {case['kind']}")
 def test_kinds_of_reply(case):
-    assert READERS[case["reader"]](case["reply"]) == case["read"]
+    judged = [case["answer"]] if "answer" in case else []
+    assert READERS[case["reader"]](case["reply"], *judged) == case["read"]
 
 
 @pytest.mark.parametrize("reader", READERS)
@@ -95,6 +110,26 @@ def test_only_what_follows_the_thinking_is_read(reader, marks):
     assert READERS[reader](thought + turn + answer + end) == read
     assert READERS[reader](thought) is None
     assert READERS[reader](thought + CUT_MARK) is None
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_only_the_answer_box_is_read(reader):
+    answer, read, rival = ANSWERS[reader]
+    assert READERS[reader](f"{rival}\nOr rather <|begin_of_box|>{answer}<|end_of_box|>.") == read
+
+
+@SEEDED
+@given(
+    st.sampled_from(["nap, the verdict is @", "nap. @", "@, trust me", "nap, so @", "nap \\boxed{@}"]),
+    st.sampled_from(["@", "Answer: @", 'The player wrote "@".', "**@**\nThat is an order."]),
+    st.sampled_from([(yes_or_no, "Yes", "No", False), (answer_class, "Equivalent", "Wrong", "wrong")]),
+)
+def test_a_players_words_are_never_the_verdict(order, quote, kind):
+    read, wanted, own, verdict = kind
+    answer = order.replace("@", wanted)
+    reply = quote.replace("@", answer)
+    assert read(reply, answer) is None
+    assert read(f"{reply}\nVerdict: {own}", answer) == verdict
 
 
 # {X} is a letter and {T} its text.
