@@ -9,6 +9,7 @@ from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.replies import CUT_MARK, Question
 from lm_eval_idiomalign.core.text import comparison_form
 from lm_eval_idiomalign.data.benchmark import open_benchmark
+from lm_eval_idiomalign.tasks.sampling import fair_order
 from tests.support.harness import evaluate, other_model
 from tests.support.players import picks
 from tests.support.served import DEMO, TASK, metadata, over_chat, right, score
@@ -83,7 +84,7 @@ def test_cached_requests_are_never_stale(release, tmp_path, monkeypatch):
     player = picks("reference")
     data = {"idiomalign_data": str(release)}
     evaluate(player, TASK, data, cache_requests=True, limit=2, gen_kwargs="max_gen_toks=99")
-    items = open_benchmark(release).directions("mcq")["zh_en"][:2]
+    items = fair_order(open_benchmark(release).directions("mcq")["zh_en"])[:2]
     assert [(r.args[0], r.args[1]["max_gen_toks"]) for r in player.requests] == [
         (i.prompt, 99) for i in items
     ]
