@@ -11,7 +11,7 @@ from lm_eval_idiomalign.core.replies import Spoken, spoken
 THEREFORE = (
     r"(?:\b(?:(?<!if )(?<!not )so|therefore|thus|hence|overall|(?:in )?conclusion|(?:which|that|this) leaves"
     r"|daher|deshalb|somit|donc|por (?:lo )?tanto|así que|portanto|więc|zatem|dlatego|joten|поэтому)\b"
-    r"|所以|因此|综上(?:所述)?|したがって|よって|따라서)"
+    r"|所以|因此|[综綜]上(?:所述)?|したがって|よって|따라서)"
 )
 LITERAL = (
     r"(?:\b(?:(?<!non-)literal\w{0,5}|word.for.word|distractor|wörtlich\w{0,2}|littéral\w{0,5}|dosłown\w{1,3}"

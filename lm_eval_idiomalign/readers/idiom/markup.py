@@ -11,9 +11,7 @@ from lm_eval_idiomalign.readers.idiom.cues import EXPLANATION, NEXT_LABEL
 
 _LONGEST_LINE = 1000
 _TAGGED = regex.compile(
-    r"<(?:answer|idiom|final_answer)>([^<]{1,400})</|\\boxed\{(?:\\text\w*\{)?([^{}]{1,400})\}"
-    r"|<\|begin_of_box\|>([^<]{1,400})<",
-    regex.I,
+    r"<(?:answer|idiom|final_answer)>([^<]{1,400})</|\\boxed\{(?:\\text\w*\{)?([^{}]{1,400})\}", regex.I
 )
 _STRING = r"""(?:"(?:[^"\\\n]|\\.){0,400}+"|'(?:[^'\\\n]|\\.){0,400}+')"""
 _FIELD = regex.compile(rf"""[{{,]\s*+["']([\w -]{{1,40}})["']\s*+:\s*+(?:\[\s*+)?({_STRING}|null)""")

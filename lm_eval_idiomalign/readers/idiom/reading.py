@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import regex
 
-from lm_eval_idiomalign.core.replies import spoken
 from lm_eval_idiomalign.core.rows import Pair, with_original_wording
 from lm_eval_idiomalign.core.text import original_wording
+from lm_eval_idiomalign.readers import discourse
 from lm_eval_idiomalign.readers.idiom import cues, markup
 from lm_eval_idiomalign.readers.idiom.candidates import Candidate, Rank, candidates
 from lm_eval_idiomalign.readers.idiom.guards import Fault, find_fault
@@ -54,7 +54,7 @@ def read_answer(reply: str, pair: Pair) -> Answer:
 
 
 def _finished_candidates(reply: str, pair: Pair) -> list[Candidate]:
-    text, cut = spoken(reply.encode(errors="ignore").decode())
+    text, cut = discourse.said_in(reply.encode(errors="ignore").decode())
     if cut and cues.DELIBERATION.match(text):
         return []
     if len(text) > 2 * _READ_AT_EACH_END:
