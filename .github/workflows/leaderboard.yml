@@ -33,13 +33,13 @@ jobs:
       contents: read
     steps:
       - name: Check out the verifier from the base branch
-        uses: actions/checkout@v4
+        uses: actions/checkout@v6
         with:
           ref: ${{ github.event.pull_request.base.sha }}
           path: trusted
           persist-credentials: false
       - name: Check out the pull request, as data
-        uses: actions/checkout@v4
+        uses: actions/checkout@v6
         with:
           path: incoming
           fetch-depth: 2
@@ -61,7 +61,7 @@ jobs:
               exit 1
             fi
           done < ../folders
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - name: Install
@@ -79,10 +79,10 @@ jobs:
     permissions:
       contents: read
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - name: Install
@@ -91,7 +91,7 @@ jobs:
           pip install ".[hf]"
       - name: Build the site
         run: idiomalign leaderboard submissions --out site
-      - uses: actions/upload-pages-artifact@v3
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: site
 
@@ -108,7 +108,7 @@ jobs:
       url: ${{ steps.deploy.outputs.page_url }}
     steps:
       - id: deploy
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5
 
   # The only job that holds a secret, and it never opens a submission.
   space:
@@ -117,10 +117,10 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 10
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           name: github-pages
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - run: pip install huggingface_hub && mkdir site && tar -xf artifact.tar -C site
