@@ -15,24 +15,38 @@ REFUSED_MARK = "[refused by the provider's filter]"
 Ending = Literal["answered", "cut", "refused"]
 """A fault of the server or the network is no ending: it is never a reply."""
 
-_TAGS = r"think|thinking|thought|reasoning|reflection|seed:think"
+# A family of tags: `<think>`, `<mm:think>`, `<ifm|think_fast>`, `<think:6124c78e>`, `<|begin_of_thought|>`.
+_TAG = r"(?:\w{{1,20}}[:|])?{}(?:think|thinking|thought|reasoning|reflection)(?:[:_][^\s<>|]{{1,40}})?\|?>"
+_STARTING, _ENDING = r"(?:begin|start|content)_(?:of_)?", r"end_(?:of_)?"
 _OPEN = re.compile(
-    rf"<(?:{_TAGS})>|\[THINK\]|◁think▷|<\|channel\|>analysis|<\|channel>thought"
-    r"|<\|(?:start_thinking|begin_of_thought)\|>"
+    rf"<{_TAG.format('')}|<\|{_TAG.format(f'(?:{_STARTING})?')}|\[THINK\]|◁think▷"
+    r"|<\|open\|> ?think ?<\|sep\|>|<\|channel\|>analysis|<\|channel>thought"
     # gpt-oss without its special tokens: the channel's name runs into the first word.
     r"|\Aanalysis(?-i:(?![a-z])(?=\w))",
     re.I,
 )
+# Granite's opening words. Any model may say them and go on to answer, so alone they open no block.
+_OPENING_WORDS = r"\A\s*Here(?: is|'s) my thought process:"
 _CLOSE = re.compile(
-    rf"</(?:{_TAGS})>|\[/THINK\]|◁/think▷|assistantfinal|<channel\|>"
+    rf"</{_TAG.format('')}|<\|{_TAG.format(f'(?:/|{_ENDING})')}|\[/THINK\]|◁/think▷|assistantfinal|<channel\|>"
+    r"|<\|(?:close\|> ?think|open\|> ?response) ?<\|sep\|>"
     r"|<\|channel\|>final(?: ?<\|constrain\|> ?\w{1,20})?<\|message\|>"
-    r"|<\|(?:end_thinking|start_response|end_of_thought|begin_of_solution)\|>",
+    r"|<\|(?:start_response|begin_of_solution|content_text)\|>"
+    rf"|{_OPENING_WORDS}(?s:.*?)Here(?: is|'s) my response:",
     re.I,
 )
-_PARTS_OF_MARKS = ("<|channel|>", "<|constrain|>", "<|message|>", "<|channel>")
+_PARTS_OF_MARKS = (
+    "<|channel|>",
+    "<|constrain|>",
+    "<|message|>",
+    "<|channel>",
+    "<|open|>",
+    "<|close|>",
+    "<|sep|>",
+)
 _END_OF_TURN = re.compile(
     r"<\|(?:im_end|eot_id|end|return|endoftext|end_of_text|END_RESPONSE|END_OF_TURN_TOKEN|end_of_solution)\|>"
-    r"|<end_of_turn>|<turn\|>|</s>"
+    r"|<end_of_turn>|<turn\|>|</s>|<\|close\|> ?(?:response|message)|<\|end_message\|>"
 )
 
 
@@ -67,6 +81,11 @@ class Reply(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.cap == 0
 
     @property
+    def loss(self) -> str:
+        """`cut`, `refused` or `empty`; nothing for a whole reply."""
+        return self.ending if self.ending != "answered" else "" if self.text.strip() else "empty"
+
+    @property
     def logged(self) -> str:
         """The form in samples, transcripts and submissions. All scoring reads this form."""
         return {"answered": self.text, "cut": self.text + CUT_MARK, "refused": REFUSED_MARK}[self.ending]
@@ -88,6 +107,12 @@ def thinking(text: str) -> bool:
     return bool(_OPEN.search(_CLOSE.split(text)[-1]))
 
 
+def opens_thinking(prompt: str) -> bool:
+    """Whether a chat template has opened a think block at the very end of `prompt`."""
+    end = prompt[-200:].rstrip()
+    return any(mark.end() == len(end) for mark in _OPEN.finditer(end))
+
+
 def marks_thinking(token: str) -> bool:
     """Whether a special token is, or is part of, a mark that opens or closes a think block."""
     return token in _PARTS_OF_MARKS or bool(_OPEN.fullmatch(token) or _CLOSE.fullmatch(token))
@@ -97,10 +122,11 @@ def spoken(reply: str) -> Spoken:
     if was_refused(reply):
         return Spoken("", False)
     text = reply.removesuffix(CUT_MARK)
-    if thinking(text):
-        return Spoken("", True)
     # A closing tag may stand alone, because chat templates put the opening one in the prompt.
-    said, *after_turn = _END_OF_TURN.split(_CLOSE.split(text)[-1], maxsplit=1)
+    last = _CLOSE.split(text)[-1]
+    if _OPEN.search(last) or (text != reply and re.match(_OPENING_WORDS, last)):
+        return Spoken("", True)
+    said, *after_turn = _END_OF_TURN.split(last, maxsplit=1)
     return Spoken(said.strip(), text != reply and not after_turn)
 
 

@@ -29,6 +29,7 @@ _SECRET_IN_TEXT = re.compile(
     re.I,
 )
 _KEY_VARIABLE = re.compile(r"(?:^|_)(?:\w*KEY|TOKEN|SECRET|PASSWORD)(?:_|$)", re.I)
+_SENT_VARIABLE = re.compile(r"_API_KEY$|^HF_TOKEN$")
 _SCHEME = re.compile(r"^(?:Bearer|Basic|Token)\s+", re.I)
 _remembered: set[str] = set()
 
@@ -88,9 +89,12 @@ def header_value(value: str, source: str) -> str:
     return value
 
 
-def hider(also: Iterable[str] = ()) -> Callable[[str], str]:
-    """Removes from a text the keys now in the environment, those remembered, and the strings in `also`."""
-    variables = (os.environ[name].strip() for name in _key_variables(tuple(os.environ)))
+def hider(also: Iterable[str] = (), names: re.Pattern[str] = _SENT_VARIABLE) -> Callable[[str], str]:
+    """Removes from a reply the keys that a run sends, and the strings in `also`.
+
+    A server can echo no others, and a variable such as THINK_END_TOKEN holds text that scoring needs.
+    """
+    variables = (os.environ[name].strip() for name in _variables(names, tuple(os.environ)))
     # A local server's key is often a word such as "whatever", which a reply may hold for its own sake.
     keys = (key for key in (*variables, *_remembered) if not (key.isalpha() and len(key) < 16))
     secrets = sorted({text for text in (*keys, *also) if len(text) >= 8}, key=len, reverse=True)
@@ -99,7 +103,8 @@ def hider(also: Iterable[str] = ()) -> Callable[[str], str]:
 
 
 def hide(text: str, also: Iterable[str] = ()) -> str:
-    return hider(also)(text)
+    """A message, without the value of any variable whose name suggests a secret."""
+    return hider(also, _KEY_VARIABLE)(text)
 
 
 def hide_in_error(text: str) -> str:
@@ -145,9 +150,9 @@ def _hidden_traceback(error: BaseException | None) -> str | None:
     return hidden if hidden != text else None
 
 
-@lru_cache(maxsize=1)
-def _key_variables(names: tuple[str, ...]) -> list[str]:
-    return [name for name in names if _KEY_VARIABLE.search(name)]
+@lru_cache(maxsize=2)
+def _variables(wanted: re.Pattern[str], names: tuple[str, ...]) -> list[str]:
+    return [name for name in names if wanted.search(name)]
 
 
 def _bare(value: str) -> str:

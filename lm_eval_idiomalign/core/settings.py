@@ -16,6 +16,7 @@ ASKING_KEYS = (
     "idiomalign_max_refused",
     "idiomalign_max_cut",
     "idiomalign_reuse",
+    "idiomalign_mixture",
     "idiomalign_budget",
 )
 """These say how a run waits, stops and resumes. They change no request."""

@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
@@ -15,7 +16,7 @@ from lm_eval_idiomalign.harness.compat import back_ends as compat
 from lm_eval_idiomalign.harness.compat.evaluation import finish_when_safe
 from lm_eval_idiomalign.harness.compat.evaluator import Request, allow_idle_ranks
 from lm_eval_idiomalign.models.back_end import BackEnd, context_text
-from lm_eval_idiomalign.models.decoding import STOCK_SEED, Query
+from lm_eval_idiomalign.models.decoding import STOCK_SEED, Query, is_sampled
 from lm_eval_idiomalign.models.dispatch import Unanswered
 from lm_eval_idiomalign.models.identity import Identity, identify
 from lm_eval_idiomalign.models.model import Model, Session
@@ -38,6 +39,8 @@ def answer_requests(wrapped: Any, requests: list[Request]) -> list[Any]:
     session = Session(adapter, store, metadata, seed, old_cache, lm.world_size)
     model = Model(lm, session, metadata, identity=identity)
     model.tally.cap_given = any(subtask.cap_given for subtask in subtasks)
+    if all(is_sampled(subtask.config.generation_kwargs or {}) for subtask in subtasks):
+        model.recall.expect_samples()
 
     for subtask in subtasks:
         session.subtask = subtask.task_name
@@ -50,7 +53,7 @@ def answer_requests(wrapped: Any, requests: list[Request]) -> list[Any]:
     for subtask in subtasks:
         session.subtask = subtask.task_name
         subtask.measure(responses)
-    ranks.wait_for_others(lm, model.back_end.as_message("."))
+    ranks.wait_for_others(model.back_end)
 
     tallies = [each.tally for each in session.models]
     runs, by_rank = zip(*ranks.gathered(lm, (store.run, tallies)), strict=True)
@@ -73,6 +76,10 @@ def _check_back_end(subtask: Any, back_end: BackEnd) -> None:
             f"{subtask.task_name} needs log-likelihoods, which chat APIs do not give. "
             "Use the task without _ll or _cloze."
         )
+    if subtask.OUTPUT_TYPE == "multiple_choice" and back_end.thinks_after(""):
+        raise IdiomAlignError(f"{subtask.task_name} needs log-likelihoods: leave out enable_thinking.")
+    if subtask.task.prompt.kind == "game":
+        back_end.check_stays_loaded()
     if subtask.task.prompt.pictures:
         back_end.check_takes_pictures("Use --tasks lotbench_text, which sends each picture's caption.")
 
@@ -120,7 +127,6 @@ def _ask(model: Model, batch: Sequence[Request]) -> Sequence[Any]:
         rows = [subtask.rows[request.doc["id"]] for request in batch]
         return prompt.converse(model, rows, subtask.config.generation_kwargs, subtask.framing)
     if batch[0].kind == "generate_until":
-        return [
-            reply.logged for reply in model.generate([Query(r.args[0], r.args[1], origin=r) for r in batch])
-        ]
+        queries = [Query(r.args[0], r.args[1], origin=r, read=partial(r.task.answer_in, r)) for r in batch]
+        return [reply.logged for reply in model.generate(queries)]
     return model.loglikelihood([Query(r.args[0], {}, origin=r, continuation=r.args[1]) for r in batch])

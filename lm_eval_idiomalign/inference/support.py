@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from transformers import DynamicCache
 
 from lm_eval_idiomalign.inference.attention import PackedModel
 from lm_eval_idiomalign.inference.prefill import Prefiller
@@ -41,10 +42,13 @@ def open_prefiller(model: Any, autocast: torch.dtype | None, cache_megabytes: fl
     try:
         prefiller = Prefiller(PackedModel(model, autocast), cache_megabytes)
         agrees = _agrees_with_model(prefiller)
+        kept = [getattr(layer, "sliding_window", None) for layer in DynamicCache(config=model.config).layers]
     except Exception as error:  # Another release of transformers may call attention in another way.
         raise Unsupported(f"a trial on packed tokens failed with {error!r}") from error
     if not agrees:
         raise Unsupported("a trial on packed tokens gave other logits than the model's own")
+    if kept != [layer.window for layer in prefiller.layers]:  # The trial is too short to show it.
+        raise Unsupported("its cache has a sliding window that its attention does not name")
     return prefiller
 
 

@@ -20,7 +20,7 @@ _OUTPUT_LIMIT = re.compile(
     r"at most (\d+) completion tokens|> (\d+), which is the maximum allowed number of output"
     r"|tokens`? must be less than or equal to `?(\d+)"
 )
-_WINDOW = re.compile(r"context (?:length|size) (?:is only|is|of) (\d+)|\d \+ \d+ > (\d+)")
+_WINDOW = re.compile(r"context (?:length|size) (?:is only|is|of) (\d+)|\d \+ \d+ > (\d+)|max_model_len=(\d+)")
 _PROMPT = re.compile(
     r"(\d+) (?:in the messages|in your prompt|tokens from the input)|has (\d+) input|(\d+) \+ \d+ >"
 )
@@ -58,14 +58,15 @@ class Adjuster:
     def __init__(self) -> None:
         self._refused: frozenset[str] = frozenset()
         self._output_limit: int | None = None
+        self._window = 0
         self._told: set[str] = set()
 
     def send(self, request: ChatRequest, call: Callable[[ChatRequest, ReplyAttempt], Reply]) -> Reply:
         """The reply, with how it was asked for. Raises any `Fault` that no change to the request mends."""
-        attempt: ReplyAttempt | Reply = ReplyAttempt(
-            min(request.cap, self._output_limit or request.cap),
-            self._refused - request.chosen,
-        )
+        cap = min(request.cap, self._output_limit or request.cap)
+        if 0 < self._window <= cap:  # No prompt leaves room for this cap, so it is not tried.
+            cap = _room(request, self._window, cap) or cap
+        attempt: ReplyAttempt | Reply = ReplyAttempt(cap, self._refused - request.chosen)
         while isinstance(attempt, ReplyAttempt):
             try:
                 reply = call(attempt.capped(request), attempt)
@@ -104,16 +105,20 @@ class Adjuster:
         if cap == request.cap and (window := _number(_WINDOW, words)):
             if (prompt := _number(_PROMPT, words)) and window - prompt < cap:
                 return window - prompt
-            # vLLM gives only a lower bound for the prompt. Its bytes are an upper one.
-            room = window - len(json.dumps(request.messages, ensure_ascii=False).encode())
-            if min(window, cap) // 2 < room < cap:
-                return room
+            self._window = window
+            return _room(request, window, cap) or cap // 2
         return cap // 2
 
     def _tell(self, action: str, fault: Fault) -> None:
         if action not in self._told:
             self._told.add(action)
             _log.warning("%s. The server said: %s", action, fault)
+
+
+def _room(request: ChatRequest, window: int, cap: int) -> int | None:
+    """What the window leaves for certain, if that is worth trying. A prompt's bytes bound its tokens."""
+    room = window - len(json.dumps(request.messages, ensure_ascii=False).encode())
+    return room if min(window, cap) // 2 < room < cap else None
 
 
 def _refused_field(words: str, request: ChatRequest, refused: frozenset[str]) -> str | None:

@@ -85,6 +85,9 @@ _TEMPLATE = 32
 class Call(Protocol):
     """Sends one back end's queries. Each result is handed over with its index as soon as it arrives."""
 
+    outages: int
+    """How often it has found its server down."""
+
     def write(self, queries: Sequence[Query], on_reply: OnReply, claims: Claims | None = None) -> None: ...
 
     def weigh(self, queries: Sequence[Query], on_result: OnLikelihood) -> None: ...

@@ -1,6 +1,7 @@
 """The two chat formats, as pure functions: a request to its JSON body, and a response's body to a reply."""
 
 import json
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import wraps
@@ -9,15 +10,16 @@ from typing import Any
 from lm_eval_idiomalign.core.replies import Ending, Reply, Tokens
 from lm_eval_idiomalign.core.secrets import hider
 from lm_eval_idiomalign.models.decoding import STOP_NAMES, stop_strings
-from lm_eval_idiomalign.models.faults import Fault, read_error
+from lm_eval_idiomalign.models.faults import Fault, Silence, read_error
 
 Body = dict[str, Any]
 Hide = Callable[[str], str]
 """Removes keys from a text. Give one to read many responses, since finding the keys takes a while."""
 CAP_NAMES = ("max_tokens", "max_completion_tokens")
 
+_LEAST_WINDOW = 256
 _HARNESS_ONLY = ("max_gen_toks", "do_sample", "until")
-_CUT = ("length", "max_tokens", "model_length", "model_context_window_exceeded")
+_CUT = ("length", "max_tokens", "model_length", "model_context_window_exceeded", "repetition")
 _REFUSED = (
     "content_filter",
     "refusal",
@@ -84,6 +86,22 @@ def decoding_of(body: Body, request: ChatRequest, refused: Collection[str] = ())
     return sent | ({"dropped": lacking} if lacking else {})
 
 
+def check_read_whole(request: ChatRequest, reply: Reply, is_ollama: bool) -> None:
+    """Raise if the server reports far fewer tokens than the prompt has words and marks, each at least one."""
+    read = reply.tokens.input if reply.tokens else 0
+    if read < (1 if is_ollama else _LEAST_WINDOW):  # Others may have counted only what they had not cached.
+        return
+    turns = [{"content": request.messages}] if isinstance(request.messages, str) else request.messages
+    blocks = (block for turn in turns if isinstance(turn, dict) for block in _blocks(turn["content"]))
+    least = sum(len(re.findall(r"\w+|[^\w\s]+", block.get("text", ""))) for block in blocks)
+    if read < 0.9 * least:
+        raise Fault(
+            "fatal",
+            f"it read only {read} tokens of a prompt of at least {least}, so it shortened the prompt. "
+            "Give it a larger window (for Ollama, OLLAMA_CONTEXT_LENGTH), or set idiomalign_max_cut=1.",
+        )
+
+
 def _checked(read: Callable[[Body, Hide], Reply]) -> Callable[..., Reply]:
     """Make an error under HTTP 200, or a body of another shape, a fault."""
 
@@ -102,7 +120,7 @@ def _checked(read: Callable[[Body, Hide], Reply]) -> Callable[..., Reply]:
 @_checked
 def read_openai(body: Body, hide: Hide) -> Reply:
     """The reply in a chat or text completion. Raises `Fault` if there is none."""
-    choice = body["choices"][0]
+    [choice, *_] = body["choices"] or [{}]
     if choice.get("error"):
         raise read_error(200, choice)
     message, usage = choice.get("message") or {}, body.get("usage") or {}
@@ -115,7 +133,10 @@ def read_openai(body: Body, hide: Hide) -> Reply:
     )
     text = _text(message.get("content") if message else choice.get("text"))
     reason = "refusal" if message.get("refusal") and not text else choice.get("finish_reason")
-    return _reply(text, reason, tokens if usage else None, body.get("model"), hide)
+    if reason == "stop":  # Gateways say this of any ending that they do not know.
+        reason = (choice.get("provider_specific_fields") or choice).get("native_finish_reason")
+    thought = bool(message.get("reasoning") or message.get("reasoning_content"))
+    return _reply(text, reason, tokens if usage else None, body.get("model"), hide, thought)
 
 
 @_checked
@@ -133,14 +154,16 @@ def read_anthropic(body: Body, hide: Hide) -> Reply:
     )
 
 
-def _reply(text: str, reason: str | None, tokens: Tokens | None, model: object, hide: Hide) -> Reply:
+def _reply(
+    text: str, reason: str | None, tokens: Tokens | None, model: object, hide: Hide, thought: bool = False
+) -> Reply:
     reason, used = (reason or "").lower(), tokens.input + tokens.output if tokens else 0
     if any(word in reason for word in _BROKEN):
         raise Fault("passing", f"a reply that broke off with `{reason}`", tokens=used)
     ending: Ending = "refused" if reason.startswith(_REFUSED) else "cut" if reason in _CUT else "answered"
     # A model that chooses to say nothing still spends a token on ending its turn.
-    if ending == "answered" and not text.strip() and not (tokens and tokens.output):
-        raise Fault("passing", "an empty reply on which the model spent no token", tokens=used)
+    if ending == "answered" and not (text.strip() or thought or (tokens and tokens.output)):
+        raise Silence("passing", "an empty reply on which the model spent no token", tokens=used)
     text = "" if ending == "refused" else hide(text.encode(errors="replace").decode())  # No lone surrogates.
     return Reply(text, ending, tokens=tokens, model=hide(str(model)) if model else None)
 

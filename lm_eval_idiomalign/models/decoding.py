@@ -14,6 +14,8 @@ DEFAULT_CAP = 8192
 STOCK_SEED = 1234
 """The harness's, for its API back ends and for few-shot examples."""
 STOP_NAMES = ("stop", "stop_sequences")
+NEUTRAL = "neutral"
+"""In a reply's `decoding`: the server was told to apply no settings of its own, and listened."""
 _CAP_NAMES = ("max_new_tokens", "max_tokens", "max_completion_tokens")
 
 
@@ -46,6 +48,12 @@ def is_sampled(settings: Mapping[str, Any]) -> bool:
     return bool(settings.get("do_sample") or settings.get("temperature"))
 
 
+def neutral_fields(settings: Mapping[str, Any]) -> dict[str, float]:
+    """The values that switch off what a server would take from the model's generation_config."""
+    penalties = {"repetition_penalty": 1, "repeat_penalty": 1, "presence_penalty": 0, "frequency_penalty": 0}
+    return {**penalties, **({"top_p": 1, "top_k": -1, "min_p": 0} if is_sampled(settings) else {})}
+
+
 def chosen_fields(settings: Mapping[str, Any]) -> frozenset[str]:
     """The fields of a request that the user chose, and that we may therefore not drop."""
     return frozenset(settings) - (set() if is_sampled(settings) else {"temperature"})
@@ -70,6 +78,8 @@ class Query:
     """The harness's request, if it stands for one."""
     continuation: str = ""
     """The text whose likelihood is asked for, in place of a reply."""
+    read: Callable[[str], object] | None = field(default=None, repr=False)
+    """The answer that its task finds in a reply."""
 
     @property
     def cap(self) -> int:

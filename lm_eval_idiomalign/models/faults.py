@@ -41,7 +41,7 @@ _FILTER = re.compile(
 """Under 5xx these mean that the filter itself failed."""
 _LENGTH = re.compile(
     r"context[_ ](?:length|window|size|limit)|(?:prompt|input|request) (?:is )?too (?:long|large)"
-    r"|max(?:imum)?[_ ]model[_ ]len|too many (?:input )?tokens|exceeds the maximum number of tokens"
+    r"|max(?:imum)?[_ -]model[_ -]len|too many (?:input )?tokens|exceeds the maximum number of tokens"
     r"|reduce the length|max\w*tokens\b.{0,60}(?:too large|exceed|less than|at most|between|<=|> ?\d)"
     r"|range of max_tokens|max\w*tokens value of",
     re.I,
@@ -69,7 +69,10 @@ _TYPE_STATUS = {
     "rate_limit_error": 429,
     "overloaded_error": 529,
 }
-_NETWORK_ERROR = re.compile(r"Connection|Connect(?:or)?Error|Disconnected|Payload|Chunked|Protocol|ReadError")
+_NO_CONNECTION = re.compile(r"Connection|Connect(?:or)?Error")
+_CUT_LINE = re.compile(r"Disconnected|PayloadError|Chunked|Protocol|ReadError|ConnectionReset")
+_GAVE_UP = (408, 499, 504, 524)
+"""Somebody on the way stopped waiting. The model may have written on, and be paid for it."""
 
 
 class Fault(Exception):
@@ -83,6 +86,14 @@ class Fault(Exception):
         self.retry_after = retry_after
         self.tokens = tokens
         """What the request used all the same. None if the server may have gone on to the cap."""
+
+
+class Silence(Fault):
+    """A well-formed response with nothing in it, as from an outage or a filter that gives no reason."""
+
+
+class Down(Fault):
+    """Nothing listens at the server's address. What comes back there may be another model."""
 
 
 def read_error(status: int, body: Any, headers: Mapping[str, str] | None = None) -> Fault:
@@ -109,7 +120,8 @@ def read_error(status: int, body: Any, headers: Mapping[str, str] | None = None)
     headers = {name.lower(): value for name, value in (headers or {}).items()}
     if 300 <= status < 400:
         message = f"the address has moved to {headers.get('location', 'another').partition('?')[0]}"
-    return Fault(_kind(meant, message, whole), f"HTTP {status}: {message}", _retry_after(headers))
+    words, used = f"HTTP {status}: {message}", None if meant in _GAVE_UP else 0
+    return Fault(_kind(meant, message, whole), words, _retry_after(headers), used)
 
 
 def fault_of(error: BaseException) -> Fault | None:
@@ -120,6 +132,8 @@ def fault_of(error: BaseException) -> Fault | None:
     if "Timeout" in classes:
         words = "no reply within the timeout (if the model is slow, raise `timeout`)"
         return Fault("overload", words, tokens=None)
+    if _line_was_cut(error):
+        return Fault("passing", f"no connection ({error})", tokens=None)
     response = getattr(error, "response", None)
     statuses = (getattr(response, "status_code", None), getattr(error, "status_code", None))
     if isinstance(status := statuses[0] or statuses[1] or getattr(error, "status", None), int):
@@ -128,15 +142,22 @@ def fault_of(error: BaseException) -> Fault | None:
     cause = str(error.__cause__ or error)
     if "CERTIFICATE_VERIFY_FAILED" in cause:
         return Fault("fatal", f"{cause} (name your own authority's file in `ca_cert_path`)")
-    if _NETWORK_ERROR.search(classes):
-        return Fault("passing", f"no connection ({cause})")
+    if _NO_CONNECTION.search(classes):
+        return Down("passing", f"no connection ({cause})")
     # The second is how the harness meets an error under HTTP 200.
     if "JSONDecodeError" in classes or (isinstance(error, KeyError) and error.args == ("choices",)):
         return Fault("passing", "a response that holds no reply")
     return None
 
 
+def _line_was_cut(error: BaseException | None) -> bool:
+    """litellm reports it as HTTP 500, so the errors behind this one are read too."""
+    return bool(error and (_CUT_LINE.search(type(error).__name__) or _line_was_cut(error.__context__)))
+
+
 def _kind(status: int, message: str, whole: str) -> FaultKind:
+    if "in_flight_budget" in whole:  # OpenRouter's 402 holds only until the requests in flight are done.
+        return "overload"
     if status == 402 or _NO_QUOTA.search(whole):
         return "fatal"
     if status == 429:

@@ -77,7 +77,12 @@ def _weights(module: Any) -> str:
     for name, weight in module.named_parameters():
         sha.update(f"{name}{tuple(weight.shape)}{weight.dtype}".encode())
         if not weight.is_meta:
-            local = weight.to_local() if hasattr(weight, "to_local") else weight
-            sample = local.detach().flatten()[:: max(1, local.numel() // _SAMPLED_WEIGHTS)]
-            sha.update(sample.float().cpu().numpy().tobytes())
+            sha.update(_sample(weight.to_local() if hasattr(weight, "to_local") else weight))
     return sha.hexdigest()
+
+
+def _sample(weight: Any) -> bytes:
+    if hasattr(weight, "__tensor_flatten__"):  # A quantised weight is made of plain tensors.
+        return b"".join(_sample(getattr(weight, name)) for name in weight.__tensor_flatten__()[0])
+    sample = weight.detach().flatten()[:: max(1, weight.numel() // _SAMPLED_WEIGHTS)]
+    return bytes(sample.float().cpu().numpy().tobytes())

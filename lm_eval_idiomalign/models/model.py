@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import msgspec
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.core.replies import Ask, Question, Reply
+from lm_eval_idiomalign.core.replies import Ask, Question, Reply, opens_thinking
 from lm_eval_idiomalign.core.settings import ASKING_KEYS
 from lm_eval_idiomalign.core.text import digest
 from lm_eval_idiomalign.models import decoding
@@ -25,7 +25,8 @@ from lm_eval_idiomalign.models.identity import Identity, identify
 from lm_eval_idiomalign.models.old_cache import OldCache
 from lm_eval_idiomalign.models.recall import Recall
 from lm_eval_idiomalign.models.store import ReplyStore, reuse_setting
-from lm_eval_idiomalign.models.tally import Tally, TooManyRefused
+from lm_eval_idiomalign.models.swaps import SwapCheck
+from lm_eval_idiomalign.models.tally import Tally, TooManyLost
 
 Render = Callable[[str], Context]
 
@@ -84,11 +85,12 @@ class Model:
         role: str = "",
         identity: Identity | None = None,
     ) -> None:
-        self.back_end, self.session, self.arguments, self.role = BackEnd(lm), session, arguments, role
+        self.back_end = BackEnd(lm, arguments)
+        self.session, self.arguments, self.role = session, arguments, role
         identity = identity or identify(lm)
         self.identity, self._store = identity.key, session.store
         self.tally = Tally(self.name, session.settings, is_server=self.back_end.is_server)
-        self.tally.cap_given = bool(role)
+        self.tally.cap_given, self.tally.hides_window = bool(role), self.back_end.hides_window
         self._afresh = False
         self._replies: dict[str, Reply] = {}
         self._likelihoods: dict[str, Likelihood] = {}
@@ -96,7 +98,8 @@ class Model:
         self._caller = Meter(self.back_end, call, session.budget)
         old_table = {} if self._store.reuse is False else session.old_cache
         self.old_cache = OldCache(old_table, self.back_end, self.identity, session.seed)
-        self._recall = Recall(self.name, identity, self._caller, self._store, self.old_cache, session.seed)
+        swaps = SwapCheck(self.name, scored=not role.endswith("WRITER"))
+        self.recall = Recall(swaps, identity, self._caller, self._store, self.old_cache, session.seed)
         session.models.append(self)
 
     @cached_property
@@ -124,9 +127,9 @@ class Model:
     ) -> None:
         """Drop the stored replies of an `asker` with these arguments, so that they are asked for again."""
         prompts = self._prompts(questions, gen_kwargs, render)
-        self._recall.forget(prompts)
+        self.recall.forget(prompts)
         for prompt in prompts:
-            self._replies.pop(self._recall.reply_key(prompt), None)
+            self._replies.pop(self.recall.reply_key(prompt), None)
 
     @contextmanager
     def afresh(self) -> Iterator[None]:
@@ -138,28 +141,30 @@ class Model:
             self._afresh = False
 
     def generate(self, prompts: Sequence[Query]) -> list[Reply]:
-        keys = [self._recall.reply_key(prompt) for prompt in prompts]
+        keys = [self.recall.reply_key(prompt) for prompt in prompts]
         wanted = {key: prompt for key, prompt in zip(keys, prompts, strict=True) if key not in self._replies}
-        for key, reply in self._recall.replies({} if self._afresh else wanted).items():
+        for key, reply in self.recall.replies({} if self._afresh else wanted).items():
             self._note(key, wanted.pop(key), reply, reused=True)
         missing = list(wanted)
 
         def keep(index: int, reply: Reply) -> None:
             key = missing[index]
-            if reply.ending == "cut" and context_text(wanted[key].context).rstrip().endswith("<think>"):
+            if reply.ending == "cut" and opens_thinking(context_text(wanted[key].context)):
                 reply = msgspec.structs.replace(reply, text="<think>" + reply.text)
+            # First, so that a stranger among the replies never keeps the run from resuming.
+            self._note(key, wanted[key], reply, reused=False)
             if not reply.had_no_room:  # That cost nothing, and the window may grow.
                 self._store.keep({key: reply})
-            self._note(key, wanted[key], reply, reused=False)
             self.tally.check()
 
         try:
             self.tally.check()
             if wanted:
                 self._caller.write(list(wanted.values()), keep)
-        except TooManyRefused:
-            # The user may relax the filter, and must not meet the same refusals in the store.
-            self._store.forget(key for key, reply in self._replies.items() if reply.ending == "refused")
+            self.recall.check_restart(self.name)
+        except TooManyLost as error:
+            # The user may mend the server, and must not meet the same replies in the store.
+            self._store.forget(key for key, reply in self._replies.items() if reply.loss == error.loss)
             raise
         except IdiomAlignError as error:
             if self.role and "HTTP 401" in str(error):
@@ -170,9 +175,11 @@ class Model:
         return replies
 
     def loglikelihood(self, requests: Sequence[Query]) -> list[Likelihood]:
-        keys = self._recall.likelihood_keys(requests)
+        if self.role and requests and self.back_end.thinks_after(requests[0].context):
+            return [(-math.inf, False)] * len(requests)  # No verdict opens its reply, so it is asked instead.
+        keys = self.recall.likelihood_keys(requests)
         wanted = {key: r for key, r in zip(keys, requests, strict=True) if key not in self._likelihoods}
-        stored = self._recall.likelihoods(wanted)
+        stored = self.recall.likelihoods(wanted)
         for key, request in wanted.items():
             self.tally.usage[self._subtask(request)].update(replies=1, reused=int(key in stored))
         self._likelihoods |= stored
@@ -209,8 +216,9 @@ class Model:
             )
 
     def _note(self, key: str, prompt: Query, reply: Reply, *, reused: bool) -> None:
-        self._replies[key] = reply
         self.tally.count(reply, self._subtask(prompt), prompt.settings, reused=reused)
+        self._replies[key] = reply
+        self.recall.note(prompt, reply)
 
     def _subtask(self, query: Query) -> str:
         return str(query.origin.task_name if query.origin else self.session.subtask)

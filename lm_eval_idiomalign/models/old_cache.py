@@ -10,7 +10,7 @@ from lm_eval_idiomalign.core.replies import CUT_MARK, Reply
 from lm_eval_idiomalign.core.signature import Signature
 from lm_eval_idiomalign.core.text import digest
 from lm_eval_idiomalign.models import decoding
-from lm_eval_idiomalign.models.back_end import BackEnd, context_text, model_preferences
+from lm_eval_idiomalign.models.back_end import BackEnd, model_preferences
 from lm_eval_idiomalign.models.decoding import Query
 
 
@@ -35,7 +35,9 @@ class OldCache:
         return Reply(text, cap=cap, decoding={"temperature": self._temperature(prompt)})
 
     def likelihood(self, query: Query) -> tuple[float, bool] | None:
-        key = self._key("likelihood", context_text(query.context)) + query.continuation if self._keys else ""
+        if not self._keys:
+            return None
+        key = self._key("likelihood", self.back_end.stored_as(query.context)) + query.continuation
         return self.table[key] if key in self._keys else None
 
     def forget(self, prompt: Query) -> None:
@@ -54,7 +56,7 @@ class OldCache:
         picture = prompt.picture and hashlib.sha256(prompt.picture).hexdigest()
         tag = prompt.tag and f"{self._game}:{prompt.tag.partition(':')[2]}"  # Only a game's prompts have one.
         draw = [prompt.repeat, tag, self.back_end.seed if prompt.settings.get("do_sample") else None]
-        return self._key(context_text(prompt.context), prompt.settings, picture, draw)
+        return self._key(self.back_end.stored_as(prompt.context), prompt.settings, picture, draw)
 
     def _would_be_sent_alike(self, prompt: Query) -> bool:
         """That version ignored `--seed` on servers, and let an `hf` model add its own penalties."""

@@ -77,7 +77,7 @@ class ReplyStore:
             if self.reuse is False:
                 self._db.execute(f"REPLACE INTO {_FRESH} VALUES (?, ?)", (model, self._started))
             rows = self._db.execute(
-                f"""SELECT reply.key, run, made, body FROM json_each(:keys) AS wanted
+                f"""SELECT reply.key, run, made, CAST(body AS BLOB) FROM json_each(:keys) AS wanted
                 CROSS JOIN {_REPLIES} AS reply ON reply.key = wanted.value
                 JOIN {_RUNS} AS runs ON runs.id = run
                 WHERE run = :run OR (made > :since AND (finished IS NULL OR :finished_too OR name GLOB :kin))
@@ -95,6 +95,12 @@ class ReplyStore:
             if not self.permanent:
                 self._insert((key, made, body) for key, run, made, body in found if run != self.run)
         return {key: body for key, _, _, body in found}
+
+    def has_samples(self) -> bool:
+        """Whether this run resumes from replies that were drawn at a temperature."""
+        warm = "json_valid(CAST(body AS TEXT)) AND json_extract(CAST(body AS TEXT), '$.decoding.temperature')"
+        with self._explained():
+            return bool(self._value(f"SELECT 1 FROM {_REPLIES} WHERE run = ? AND {warm}", self.run))
 
     def keep(self, entries: Mapping[str, Any]) -> None:
         now = self.clock()

@@ -7,16 +7,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.core.replies import Reply, thinking
-from lm_eval_idiomalign.core.settings import share
+from lm_eval_idiomalign.core.replies import Reply, spoken
+from lm_eval_idiomalign.core.settings import share, switch
 from lm_eval_idiomalign.core.text import one_line
-from lm_eval_idiomalign.models.decoding import DEFAULT_CAP, STOP_NAMES, stop_strings
+from lm_eval_idiomalign.models.decoding import DEFAULT_CAP, NEUTRAL, STOP_NAMES, stop_strings
 
 _log = logging.getLogger("lm_eval.idiomalign")
 
 USAGE = ("replies", "reused", "refused", "cut", "empty", "input_tokens", "output_tokens", "reasoning_tokens")
 _DEFAULTS = {"max_refused": 0.1, "max_cut": 0.05}
 _ENOUGH = 100
+_ENOUGH_IF_ALL = 10
 _NOTES = {
     "reused": "were reused from earlier runs.",
     "refused": "were refused by the provider's filter.",
@@ -26,15 +27,20 @@ _NOTES = {
 }
 
 
-class TooManyRefused(IdiomAlignError):
-    """The provider's filter withheld more replies than the limit allows."""
+class TooManyLost(IdiomAlignError):
+    """More replies were `refused`, or `empty`, than the limit allows."""
+
+    def __init__(self, message: str, loss: str) -> None:
+        super().__init__(message)
+        self.loss = loss
 
 
 class Tally:
     """One model's replies in one run, live or from a batch."""
 
     def __init__(self, model: str, settings: Mapping[str, Any], *, is_server: bool) -> None:
-        self.model, self.is_server = model, is_server
+        self.model, self.is_server, self.hides_window = model, is_server, is_server
+        self._may_mix = switch("idiomalign_mixture", settings)
         given = {name: share(f"idiomalign_{name}", settings) for name in _DEFAULTS}
         self.chosen_limits = {name: limit for name, limit in given.items() if limit is not None}
         self.limits = _DEFAULTS | self.chosen_limits
@@ -45,20 +51,21 @@ class Tally:
         """By subtask."""
         self.served_as: set[str] = set()
         self._sent: dict[str, Sent] = defaultdict(Sent)
-        self._replies = self._refused = self._cut = 0
+        self._replies = self._refused = self._cut = self._empty = 0
 
     def count(self, reply: Reply, subtask: str, settings: Mapping[str, Any], *, reused: bool = False) -> None:
-        usage, blank = self.usage[subtask], not reply.text.strip()
+        self._admit({reply.model} if reply.model else set())
+        usage = self.usage[subtask]
         usage.update(replies=1, reused=int(reused))
-        if reply.ending != "answered" or blank:
-            usage["empty" if reply.ending == "answered" else reply.ending] += 1
+        if reply.loss:
+            usage[reply.loss] += 1
         if used := reply.tokens:
             usage.update(input_tokens=used.input, output_tokens=used.output, reasoning_tokens=used.reasoning)
-        self.sent(settings).add(reply)
-        self.served_as |= {reply.model} if reply.model else set()
+        self.sent(settings).add(reply, self.is_server)
         self._replies += 1
         self._refused += reply.ending == "refused"
-        if self.is_server and reply.ending == "cut" and (blank or thinking(reply.text)):
+        self._empty += self.is_server and reply.loss == "empty"
+        if self.hides_window and reply.ending == "cut" and not spoken(reply.logged).text:
             cap = settings.get("max_gen_toks", DEFAULT_CAP)
             chosen = cap != DEFAULT_CAP or (self.cap_given and "max_gen_toks" in settings)
             self._cut += not chosen or reply.room < cap
@@ -77,24 +84,42 @@ class Tally:
             self.usage[subtask].update(counts)
         for key, sent in other._sent.items():
             self._sent[key].merge(sent)
-        self.served_as |= other.served_as
+        self._admit(other.served_as)
+
+    def _admit(self, names: set[str]) -> None:
+        if len(together := self.served_as | names) > 1 and not self._may_mix:
+            raise IdiomAlignError(
+                f"The replies of {self.model} name several models: {one_line(', '.join(sorted(together)))}. "
+                "Get them all from one, or set idiomalign_mixture=yes to score them as one and sign that; "
+                "the replies so far are kept."
+            )
+        self.served_as = together
 
     def check(self) -> None:
-        if self._replies < _ENOUGH:
+        if self._replies < (_ENOUGH_IF_ALL if self._empty == self._replies else _ENOUGH):
             return
         if self._refused > self.limits["max_refused"] * self._replies:
-            raise TooManyRefused(
+            raise TooManyLost(
                 f"The provider's filter refused {self._refused} of {self._replies} requests to {self.model}, "
                 "so a score would measure the filter. Relax it and run again, or set "
-                "idiomalign_max_refused=1 to score refusals as wrong; the replies so far are kept."
+                "idiomalign_max_refused=1 to score refusals as wrong; the replies so far are kept.",
+                "refused",
             )
-        if self._cut > self.limits["max_cut"] * self._replies:
-            raise IdiomAlignError(
-                f"{self._cut} of {self._replies} replies of {self.model} ran out of tokens before they "
-                f"answered. Give it more with max_gen_toks=32768 in {self.cap_option} and a window that "
-                "holds them, or set idiomalign_max_cut=1 to score them as unfinished; the replies so far are "
-                "kept."
+        if self._cut + self._empty <= self.limits["max_cut"] * self._replies:
+            return
+        if self._empty > self._cut:
+            raise TooManyLost(
+                f"{self._empty} of {self._replies} replies of {self.model} were empty, as when a server's "
+                "reasoning parser does not suit the model and leaves the answer in `reasoning`. Mend that "
+                "and run again, or set idiomalign_max_cut=1 to score them as unfinished.",
+                "empty",
             )
+        raise IdiomAlignError(
+            f"{self._cut} of {self._replies} replies of {self.model} ran out of tokens before they "
+            f"answered. Give it more with max_gen_toks=32768 in {self.cap_option} and a window that "
+            "holds them, or set idiomalign_max_cut=1 to score them as unfinished; the replies so far are "
+            "kept."
+        )
 
     def report(self) -> None:
         counts = sum(self.usage.values(), Counter[str]())
@@ -102,11 +127,6 @@ class Tally:
             if counts[name]:
                 told = note.format(self.cap_option)
                 _log.warning("%d of %d replies of %s %s", counts[name], counts["replies"], self.model, told)
-        if len(self.served_as) > 1:
-            names = one_line(", ".join(sorted(self.served_as)[:5]))
-            _log.warning(
-                "The replies of %s name several models, and are scored as one: %s.", self.model, names
-            )
 
 
 @dataclass
@@ -119,9 +139,12 @@ class Sent:
     dropped: set[str] = field(default_factory=set)
     fields: dict[str, Any] = field(default_factory=dict)
     """As they stood in a body."""
+    server_defaults: bool = False
+    """Whether a server may have added settings of its own, such as a repetition penalty."""
 
-    def add(self, reply: Reply) -> None:
+    def add(self, reply: Reply, is_server: bool) -> None:
         if reply.decoding:  # A request that got no further than a filter has none.
+            self.server_defaults |= is_server and NEUTRAL not in reply.decoding
             self.temperatures.add(reply.decoding.get("temperature"))
             self.dropped.update(reply.decoding.get("dropped", ()))
             self.fields |= reply.decoding
@@ -132,6 +155,7 @@ class Sent:
         self.temperatures |= other.temperatures
         self.dropped |= other.dropped
         self.fields |= other.fields
+        self.server_defaults |= other.server_defaults
         self.least_cap = min(filter(None, (self.least_cap, other.least_cap)), default=None)
 
     def describe(self, settings: Mapping[str, Any]) -> str:

@@ -3,7 +3,9 @@
 import json
 import ssl
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
+from urllib.parse import urljoin
 
 import requests
 from requests.adapters import HTTPAdapter
@@ -38,6 +40,15 @@ class Transport:
         for scheme in ("http://", "https://"):
             self._session.mount(scheme, HTTPAdapter(pool_maxsize=connections))
 
+    def ollama_window(self, model: str | None) -> int | None:
+        """The window with which Ollama has loaded a model. None if a gateway in front of it does not say."""
+        url = urljoin(self.url, "../../api/ps")
+        with suppress(requests.RequestException, LookupError, TypeError):
+            found = self._session.get(url, timeout=_TIME_TO_CONNECT, allow_redirects=False, **self._options)
+            windows = {each["name"]: each["context_length"] for each in found.json()["models"]}
+            return int(windows.get(model) or windows[f"{model}:latest"])
+        return None
+
     def post(self, body: Mapping[str, Any], seconds: float) -> Any:
         """The decoded response. Raises `Fault` if it is an error, or is not JSON."""
         timeout = min(seconds, _TIME_TO_CONNECT), seconds
@@ -51,4 +62,4 @@ class Transport:
         try:
             return json.loads(text)
         except ValueError:
-            raise Fault("passing", f"a response that is not JSON: {text}") from None
+            raise Fault("passing", f"a response that is not JSON: {text}", tokens=None) from None

@@ -1,6 +1,7 @@
 """OpenAI's batch format: JSON Lines of requests, and of what came of each."""
 
 import json
+import logging
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,6 +21,7 @@ from lm_eval_idiomalign.offline.requests import Order
 MAX_REQUESTS = 50_000
 MAX_BYTES = 200 * 10**6
 _URL = "/v1/chat/completions"
+_log = logging.getLogger("lm_eval.idiomalign")
 
 Line = TypeVar("Line")
 
@@ -34,14 +36,18 @@ class _RequestLine(msgspec.Struct):
 class _Response(msgspec.Struct):
     status_code: int = 200
     body: Any = None
+    candidates: Any = None
+    """Only Gemini's own format has them."""
 
 
 class _OutputLine(msgspec.Struct):
-    custom_id: str
+    custom_id: str = ""
     response: _Response | None = None
     error: Any = None
     method: str | None = None
     """Only a request has one."""
+    result: Any = None
+    """Only Anthropic's own format has one."""
 
 
 def request_files(order: Order, attempts: Mapping[int, ReplyAttempt], path: Path) -> dict[Path, bytes]:
@@ -63,7 +69,8 @@ def request_files(order: Order, attempts: Mapping[int, ReplyAttempt], path: Path
 
 def check_requests(order: Order, path: Path) -> None:
     """Raises if a request in the file was edited after the export, since the signature would be false."""
-    for place, line in _lines(path, _RequestLine, "a request of a batch"):
+    for place, text in json_lines(path):
+        line = _decode(place, text, _RequestLine)
         due = order.body(*order.locate(line.custom_id, place))
         if line.body != due:
             changed = sorted(
@@ -77,12 +84,12 @@ def check_requests(order: Order, path: Path) -> None:
 
 def first_id(path: Path) -> tuple[str, str]:
     """The first line's place and id, in a file of requests or of output."""
-    place, line = next(_lines(path, _OutputLine, "a line of a batch"))
+    place, line = next(_whole_lines(path))
     return place, line.custom_id
 
 
 def _output_lines(path: Path) -> Iterator[tuple[str, _OutputLine]]:
-    for place, line in _lines(path, _OutputLine, "a line of a batch's output"):
+    for place, line in _whole_lines(path):
         if line.method and not (line.response or line.error):
             raise IdiomAlignError(f"{path} holds requests. Send them, and give the batch's output instead.")
         yield place, line
@@ -111,16 +118,34 @@ def _outcome(line: _OutputLine, sent: dict[str, Any], hide: Hide) -> Reply | Fau
         return fault
 
 
-def _lines(path: Path, kind: type[Line], what: str) -> Iterator[tuple[str, Line]]:
+def _whole_lines(path: Path) -> Iterator[tuple[str, _OutputLine]]:
+    """A broken line is left out, so that its request is pending. A file must have a whole one."""
+    broken, whole = [], False
     for place, text in json_lines(path):
         try:
-            try:
-                line = msgspec.json.decode(text, type=kind)
-            except msgspec.DecodeError:
-                # A reply that was cut inside an emoji holds half of it, which only this parser lets through.
-                line = msgspec.convert(json.loads(text), kind)
-        except (ValueError, RecursionError) as error:
+            line = _decode(place, text, _OutputLine)
+        except IdiomAlignError as error:
+            broken.append(error)
+            continue
+        if line.result or (line.response and line.response.candidates):
             raise IdiomAlignError(
-                f"{place} is not {what} ({str(error)[:200]}). Give the provider's file as it is, whole."
-            ) from None
+                f"{place} is in {'Anthropic' if line.result else 'Gemini'}'s own format for batch results. "
+                "Only OpenAI's format is read: convert the lines, or put the replies in an exported table."
+            )
+        whole = True
         yield place, line
+    if not whole:
+        raise IdiomAlignError(f"{broken[0]} Give the provider's file as it is.")
+    if broken:
+        _log.warning("%s It is left out, like any other broken line (%d in all).", broken[0], len(broken))
+
+
+def _decode(place: str, text: str, kind: type[Line]) -> Line:
+    try:
+        try:
+            return msgspec.json.decode(text, type=kind)
+        except msgspec.DecodeError:
+            # A reply that was cut inside an emoji holds half of it, which only this parser lets through.
+            return msgspec.convert(json.loads(text), kind)
+    except (ValueError, RecursionError) as error:
+        raise IdiomAlignError(f"{place} is not a line of a batch ({str(error)[:200]}).") from None

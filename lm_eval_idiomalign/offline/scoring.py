@@ -86,7 +86,7 @@ def _is_batch(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(1 << 16).removeprefix(b"\xef\xbb\xbf").lstrip()
         start += file.readline(10**7)
-    return start.startswith((b"{", b"[")) and b'"custom_id"' in start
+    return start.startswith((b"{", b"[")) and (b'"custom_id"' in start or b'"candidates":' in start)
 
 
 def _earlier(paths: Sequence[Path], scorers: Scorers) -> NewRun:

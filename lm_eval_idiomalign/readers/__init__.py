@@ -1,6 +1,6 @@
 """Every reader of a reply."""
 
-REVISIONS = {"reply": 0, "choice": 1, "ranking": 1, "idiom": 1, "move": 1, "verdict": 1}
+REVISIONS = {"reply": 1, "choice": 1, "ranking": 1, "idiom": 1, "move": 1, "verdict": 1}
 """Raise a reader's number with any change that can move a score. That raises the version of each task that
 uses it. `reply` is `core.replies.spoken`, on which all the others build."""
 

@@ -40,6 +40,16 @@ class Framing:
         }
 
 
+def answering(template: Callable[..., Any]) -> Callable[..., Any]:
+    """`template`, ending where an answer's text would start: after any think block that it opens."""
+
+    def render(messages: list[dict[str, str]], add_generation_prompt: bool = True) -> Any:
+        text = template([*messages, {"role": "assistant", "content": "ANSWER"}], add_generation_prompt=False)
+        return text.rpartition("ANSWER")[0] if isinstance(text, str) else template(messages)
+
+    return render
+
+
 def run_record(
     subtask: str, framing: Framing, settings: Mapping[str, Any] | None, tally: Tally, judges: Sequence[Tally]
 ) -> tuple[Signature, dict[str, Any]]:
@@ -54,7 +64,12 @@ def run_record(
         sent = tally.sent(settings)
         signed["decoding"] = sent.describe(settings)
         metadata["token_cap"] = sent.least_cap or settings.get("max_gen_toks")
+        signed["server_defaults"] = "yes" if sent.server_defaults else ""
         dropped += sent.dropped
+    asked = [("model", tally), *(("judge", judge) for judge in judges if subtask in judge.usage)]
+    signed["mixture"] = ",".join(
+        f"{who}={len(own.served_as)}" for who, own in asked if len(own.served_as) > 1
+    )
     signed |= {"dropped": ",".join(sorted(dropped)), "version": __version__}
     metadata |= usage_record(subtask, "usage", [tally]) | usage_record(subtask, "judge_usage", judges)
     metadata |= {"served_as": sorted(tally.served_as)} if tally.served_as else {}

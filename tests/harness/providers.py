@@ -164,6 +164,9 @@ HARMLESS = {
     "a throttle in the words of length": [
         at_first(openai("Too many tokens, please wait before trying again."))
     ],
+    "OpenRouter's credit in flight": [
+        at_first(openrouter("Add credits, or retry", 402, reason="in_flight_budget_exhausted"), tries=3)
+    ],
     "a filter that is down": [at_first(openai("The content filter is temporarily unavailable"))],
     "a gateway's 400 in unknown words": [at_first(openrouter("Provider returned error", 400), range(4), 3)],
 }

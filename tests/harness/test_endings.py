@@ -83,18 +83,22 @@ def test_refused_cut_and_empty_replies_are_counted_with_their_tokens(serve, over
 
 
 @on_every_api
-def test_greedy_is_sent_whatever_the_name_and_signed_as_dropped_where_it_is_forbidden(serve, over, tmp_path):
+def test_greedy_is_sent_whatever_the_name_and_signed_as_dropped_where_it_is_forbidden(
+    serve, over, monkeypatch
+):
+    monkeypatch.setenv("IDIOMALIGN_REUSE", "yes")
     forbidden = error(400, "Unsupported value: 'temperature' does not support 0 with this model")
     server = serve(lambda call: forbidden if "temperature" in call.body else player(call))
     for _ in range(2):  # The second time from the store.
-        signature = metadata(over(server, limit=2, use_cache=str(tmp_path / "db")))["signature"]
+        signature = metadata(over(server, limit=2))["signature"]
         assert signature["decoding"] == "temperature=provider's,max_gen_toks=8192"
         assert signature["dropped"] == "temperature"
     assert server.calls[0].body["temperature"] == 0
 
 
 @on_every_api
-def test_another_seed_gives_other_samples_even_with_a_cache(serve, over, tmp_path):
+def test_another_seed_gives_other_samples_even_with_a_cache(serve, over, tmp_path, monkeypatch):
+    monkeypatch.setenv("IDIOMALIGN_REUSE", "yes")
     server = serve(player)
     for seed in (1, 2, 1):
         options = {
@@ -187,12 +191,6 @@ def test_the_signature_covers_what_other_ranks_sent(serve, monkeypatch):
     signature = metadata(over_chat(serve(right), limit=1))["signature"]
     assert signature["decoding"] == "greedy+temperature=provider's,lowered_to=512,max_gen_toks=8192"
     assert signature["dropped"] == "temperature"
-
-
-def test_the_log_says_when_a_runs_replies_name_several_models(serve, caplog):
-    names = ["m-may", "m-june"]
-    over_chat(serve(lambda call: completion(right(call), model=names.pop())), limit=2)
-    assert "name several models, and are scored as one: m-june, m-may" in caplog.text
 
 
 def test_an_error_leaves_an_evaluation_without_its_key(monkeypatch):

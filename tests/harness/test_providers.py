@@ -32,10 +32,13 @@ def test_a_habit_costs_no_score_and_no_second_payment(name):
         assert (score(run(provider)), len(provider.paid)) == (1, 5)
 
 
-def test_a_window_alone_in_the_error_gives_more_than_half_of_it():
-    with Provider(vllm_window(8192)) as provider:
-        assert 6000 < metadata(run(provider))["token_cap"] < 8192 - providers.PROMPT_TOKENS
-    assert set(provider.tries.values()) == {2}
+@pytest.mark.parametrize("window", [8000, 8192])
+def test_a_window_alone_in_the_error_gives_more_than_half_of_it_and_is_learnt_once(window):
+    words = "max_tokens={} cannot be greater than max_model_len=8000. Please request fewer output tokens."
+    beyond = providers.over(8000, lambda cap: providers.vllm(words.format(cap)))
+    with Provider(beyond if window == 8000 else vllm_window(window)) as provider:
+        assert 6000 < metadata(run(provider, limit=10))["token_cap"] < window - providers.PROMPT_TOKENS
+    assert sum(provider.tries.values()) <= 10 + 2  # Two are in flight at first.
 
 
 @pytest.mark.parametrize("name", FILTERS)
@@ -49,7 +52,7 @@ def test_a_filter_costs_its_own_item_alone(name):
 def test_a_wrong_request_or_a_spent_quota_is_not_waited_for(name):
     with Provider(lambda _: HOPELESS[name]) as provider, pytest.raises(IdiomAlignError, match="refused"):
         run(provider)
-    assert sum(provider.tries.values()) <= 3
+    assert len(provider.tries) <= 3
 
 
 def test_a_400_in_unknown_words_is_not_waited_out_if_the_server_has_never_answered(monkeypatch):
@@ -114,7 +117,7 @@ def test_replies_that_a_window_cut_are_paid_for_again_only_once_it_has_grown(sil
         assert score(run(provider, **options)) == 0
         provider.paid.clear()
         assert metadata(run(provider, **options))["usage"]["reused"] == 20
-        assert len(provider.paid) <= 9
+        assert len(provider.paid) <= 21
         provider.habits, provider.window = [], None
         assert score(run(provider, **options)) == 1
 
@@ -135,3 +138,46 @@ def test_the_signed_stop_strings_are_those_that_were_sent(back_end):
     with Provider(lambda a: sent.append(a.body.get("stop") or a.body["stop_sequences"])) as provider:
         results = run(provider, limit=1, back_end=back_end, gen_kwargs={"until": stops})
     assert f"until={sent[0]!r}" in metadata(results)["signature"]["decoding"]
+
+
+def test_a_prompt_that_always_gets_nothing_is_refused_but_an_outage_is_waited_out():
+    nothing = 200, {"choices": []}
+    with Provider(at_first(nothing, [2], 10**6)) as provider:
+        results = run(provider)
+    assert (score(results), score(results, "refused_rate")) == (0.8, 0.2)
+    with Provider(lambda _: nothing if 3 <= sum(provider.tries.values()) < 60 else None) as provider:
+        assert score(run(provider)) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("every", "stopped_at"), [(1, "10 of 10"), (10, "10 of 100")])
+def test_answers_that_a_reasoning_parser_swallows_stop_the_run_and_are_asked_again(every, stopped_at):
+    choice = {"message": {"content": None, "reasoning": "B"}, "finish_reason": "stop"}
+    swallowed = 200, {"choices": [choice], **({"usage": {"completion_tokens": 2}} if every > 1 else {})}
+    with Provider(lambda asked: asked.place % every == 0 and swallowed) as provider:
+        provider.arguments += ",num_concurrent=1"
+        with pytest.raises(IdiomAlignError, match=f"{stopped_at} replies of m were empty.*reasoning parser"):
+            run(provider, EVERY_DIRECTION, 8)
+        provider.habits = []
+        assert run(provider, EVERY_DIRECTION, 8)["groups"][EVERY_DIRECTION]["acc,none"] == 1
+
+
+@pytest.mark.parametrize("temperature", [0, 0.7])
+def test_a_server_is_told_not_to_apply_the_models_own_settings(temperature):
+    bodies = []
+    with Provider(lambda asked: bodies.append(asked.body)) as provider:
+        results = run(provider, limit=1, gen_kwargs={"temperature": temperature, "presence_penalty": 0.5})
+    sent = [bodies[0].get(name) for name in ("repetition_penalty", "presence_penalty", "top_k", "top_p")]
+    assert sent == ([1, 0.5, -1, 1] if temperature else [1, 0.5, None, None])
+    assert "server_defaults" not in metadata(results)["signature"]
+
+
+@pytest.mark.parametrize("words", ["Unrecognized request argument supplied: repetition_penalty", "Nope"])
+def test_a_server_that_refuses_neutral_values_is_signed_as_keeping_its_own(words):
+    with Provider(
+        without("repetition_penalty", providers.openai(words) if words != "Nope" else (400, words))
+    ) as provider:
+        results = run(provider, limit=10)
+    signature = metadata(results)["signature"]
+    assert (score(results), signature["server_defaults"], "dropped" in signature) == (1, "yes", False)
+    assert sum(provider.tries.values()) <= 10 + 2

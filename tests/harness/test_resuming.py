@@ -2,24 +2,34 @@
 
 import random
 import shutil
+import sqlite3
 import subprocess
 import threading
 from collections import Counter
+from contextlib import closing
 from datetime import datetime, timedelta
 from pathlib import Path
 from unittest.mock import patch
 
 import pytest
+import requests
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.replies import Question
 from lm_eval_idiomalign.data.benchmark import open_benchmark
 from lm_eval_idiomalign.harness.back_ends import served
+from lm_eval_idiomalign.models.model import Session
 from lm_eval_idiomalign.models.store import ReplyStore
-from lm_eval_idiomalign.models.swaps import MOST_PROBES
 from lm_eval_idiomalign.models.transport import Transport
 from lm_eval_idiomalign.tasks.registry import task_named
-from tests.support.harness import evaluate, lm_eval_command, other_model, run_lm_eval, saved_results
+from tests.support.harness import (
+    evaluate,
+    lm_eval_command,
+    new_session,
+    other_model,
+    run_lm_eval,
+    saved_results,
+)
 from tests.support.players import ScriptedLM, picks
 from tests.support.served import DEMO, TASK, metadata, over_chat, right, score, wrong
 from tests.support.server import FAULTS, REFUSALS, Cut, completion, error
@@ -48,7 +58,7 @@ def test_a_short_check_after_a_crash_costs_the_rerun_nothing(serve, tmp_path, ca
     over_chat(server, limit=2, **options)
     server.calls = []
     results = over_chat(server, concurrent=4, **options)
-    assert (score(results), paid(results), len(server.calls)) == (1, 5, 5 + MOST_PROBES)
+    assert (score(results), paid(results), len(server.calls)) == (1, 5, 5 + 15)
 
 
 def test_adding_a_task_keeps_the_replies_and_repeating_the_finished_run_asks_afresh(serve):
@@ -109,33 +119,112 @@ def test_another_model_under_the_same_name_stops_the_run_until_the_user_chooses(
     crash_after(server, 15)
     server.reply = wrong
     for _ in range(2):
-        with pytest.raises(IdiomAlignError, match=r"8 of 8 prompts.*REUSE=yes.*REUSE=no"):
+        with pytest.raises(IdiomAlignError, match=r"15 of 15 prompts.*REUSE=yes.*REUSE=no"):
             over_chat(server)
     server.calls = []
     assert (score(over_chat(server, settings=choice)), len(server.calls)) == (acc, calls)
 
 
-@pytest.mark.parametrize("decoding", ["temperature=0", "temperature=0.7"])
-def test_another_name_from_the_server_stops_the_run(serve, decoding):
+def test_another_name_from_the_server_stops_the_run(serve):
     server = serve(right)
-    crash_after(server, 3, lambda call: completion(right(call), model="m-may"), gen_kwargs=decoding)
+    crash_after(server, 3, lambda call: completion(right(call), model="m-may"))
     server.reply = lambda call: completion(right(call), model="m-june")
     with pytest.raises(IdiomAlignError, match="now names 'm-june', not 'm-may'"):
-        over_chat(server, gen_kwargs=decoding)
+        over_chat(server)
+    with pytest.raises(IdiomAlignError, match="name several models: m-june, m-may"):
+        over_chat(server, settings=REUSE)
+
+
+def test_a_name_that_changes_in_a_run_stops_it_and_its_replies_block_no_rerun(serve):
+    server = serve(
+        lambda call: completion(right(call), model="m-june" if len(server.calls) > 12 else "m-may")
+    )
+    with pytest.raises(IdiomAlignError, match=r"several models: m-june, m-may.*idiomalign_mixture=yes"):
+        over_chat(server)
+    server.reply = lambda call: completion(right(call), model="m-may")
+    results = over_chat(server)
+    assert (paid(results), "mixture" in metadata(results)["signature"]) == (8, False)
+
+
+def test_a_mixture_that_the_user_allows_is_signed(serve):
+    names = ["m-may", "m-june"]
+    server = serve(lambda call: completion(right(call), model=names.pop()))
+    recorded = metadata(over_chat(server, limit=2, settings={"idiomalign_mixture": "yes"}))
+    assert (recorded["signature"]["mixture"], recorded["served_as"]) == ("model=2", ["m-june", "m-may"])
 
 
 def test_a_few_other_answers_are_no_swap(serve):
     server = serve(right)
     crash_after(server, 15)
-    server.reply = lambda call: wrong(call) if len(server.calls) <= 4 else right(call)
+    server.reply = lambda call: wrong(call) if len(server.calls) <= 2 else right(call)
     assert score(over_chat(server)) == 1
 
 
-def test_the_log_says_where_no_check_is_possible(serve, caplog):
+@pytest.mark.parametrize(("choice", "calls"), [(REUSE, 5), (FRESH, 20)])
+def test_a_servers_samples_are_reused_only_when_the_user_chooses(serve, choice, calls):
+    server, sampled = serve(right), {"gen_kwargs": "temperature=0.7"}
+    crash_after(server, 15, **sampled)
+    for limit in (None, 4):  # Its own replies, and borrowed ones.
+        with pytest.raises(IdiomAlignError, match=r"were sampled.*REUSE=yes.*REUSE=no"):
+            over_chat(server, limit=limit, **sampled)
+    assert not server.calls
+    assert paid(over_chat(server, settings=choice, **sampled)) == len(server.calls) == calls
+
+
+def test_a_game_that_cannot_resume_stops_before_it_opens_and_checks_its_judge(serve):
     server = serve(right)
-    crash_after(server, 15, gen_kwargs="temperature=0.7")
-    assert paid(over_chat(server, gen_kwargs="temperature=0.7")) == len(server.calls) == 5
-    assert "no way to check that it is the same model" in caplog.text
+    judge = {"lotbench_judge": "dummy", "lotbench_judge_check": "no"}
+    game = {"task": "lotbench_text", "limit": 2, "settings": judge}
+    crash_after(server, 1, lambda _: "a teapot", **game)
+    with patch.object(Session, "open_model") as opened, pytest.raises(IdiomAlignError, match="were sampled"):
+        over_chat(server, **game)
+    assert (server.calls, opened.called) == ([], False)
+
+
+def test_a_local_models_samples_and_a_writers_resume(serve, tiny_model):
+    def write(back_end, arguments, role):
+        session = new_session()
+        model = session.open_model(back_end, session.adapter.read_arguments(arguments, ""), role)
+        return model.asker({"temperature": 1, "max_gen_toks": 4})([Question("?")]), model.tally.usage[""][
+            "reused"
+        ]
+
+    server = serve(lambda _: "A")
+    for given in (
+        ("hf", f"pretrained={tiny_model}", "OTHER"),
+        ("local-chat-completions", server.chat_args(), "IDIOMALIGN_WRITER"),
+    ):
+        first, _ = write(*given)
+        assert write(*given) == (first, 1)
+
+
+@pytest.mark.parametrize("damage", [b'{"text": "A', b"\xff", "[1]", None])
+def test_a_damaged_row_is_asked_again(serve, cache, damage):
+    server = serve(right)
+    crash_after(server, 15)
+    with closing(sqlite3.connect(cache / "replies.sqlite")) as store, store:
+        store.execute("UPDATE idiomalign_replies_v1 SET body = ? WHERE rowid = 3", (damage,))
+    results = over_chat(server)
+    assert (score(results), paid(results)) == (1, 6)
+
+
+@pytest.mark.parametrize("comes_back", [right, wrong])
+def test_a_server_that_was_down_must_come_back_with_the_same_model(serve, monkeypatch, comes_back):
+    monkeypatch.setattr("lm_eval_idiomalign.models.dispatch._SHORTEST_PAUSE", 0.001)
+    server, post, outage = serve(right), Transport.post, [requests.ConnectionError("refused")]
+
+    def restarting(*arguments, **options):
+        if len(server.calls) == 10 and outage:
+            server.reply = comes_back
+            raise outage.pop()
+        return post(*arguments, **options)
+
+    monkeypatch.setattr(Transport, "post", restarting)
+    if comes_back is right:
+        assert (score(over_chat(server)), len(server.calls)) == (1, 30)
+    else:
+        with pytest.raises(IdiomAlignError, match="another model's: 10 of 10"):
+            over_chat(server)
 
 
 def test_a_reply_cut_at_a_lowered_cap_is_not_reused_once_the_window_has_grown(serve, tmp_path):
@@ -204,6 +293,7 @@ def test_a_cache_file_of_version_0_1_0_serves_its_finished_replies(serve, tmp_pa
 def test_faults_kills_and_restarts_give_the_undisturbed_score(serve, tmp_path, seed):
     chance, in_flight, lock = random.Random(seed), 3, threading.Lock()
     kills = sorted(chance.sample(range(10, 45), 2))
+    probed = sum(kills)  # Each restart asks the stored prompts again, which are fewer than 64.
     tasks = [TASK, "gidiomalign_mcq_en_zh", "gidiomalign_mcq_ja_en"]
 
     def undisturbed(call):
@@ -240,4 +330,4 @@ def test_faults_kills_and_restarts_give_the_undisturbed_score(serve, tmp_path, s
         codes.append(process.wait())
     assert [code == 0 for code in codes] == [False, False, True]
     assert saved_results(tmp_path)["results"] == expected
-    assert answered.total() - len(answered) <= 2 * (in_flight + MOST_PROBES)
+    assert answered.total() - len(answered) <= 2 * in_flight + probed

@@ -3,7 +3,6 @@
 import pytest
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.models.swaps import MOST_PROBES
 from tests.support.harness import evaluate
 from tests.support.served import DEMO
 from tests.support.server import FAULTS, Raw, error
@@ -41,11 +40,11 @@ def test_stored_likelihoods_are_reused_only_for_the_same_model(serve, run):
     with pytest.raises(IdiomAlignError, match="Expired"):
         run(server)
     server.reply = lambda call: echo(call, 2.0)
-    with pytest.raises(IdiomAlignError, match="another model's: 8 of 8"):
+    with pytest.raises(IdiomAlignError, match="another model's: 12 of 12"):
         run(server)
     server.reply, server.calls = echo, []
     assert run(server) == run(serve(echo))
-    assert len(server.calls) == 4 + MOST_PROBES
+    assert len(server.calls) == 4 + 12
 
 
 def test_a_server_that_ignores_echo_is_not_scored_and_leaves_nothing_in_the_store(serve, run):

@@ -7,6 +7,7 @@ from types import ModuleType, SimpleNamespace
 
 import pytest
 
+from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.replies import Question
 from lm_eval_idiomalign.models.model import Model
 from tests.support.harness import evaluate, new_session
@@ -79,3 +80,13 @@ def test_likelihoods(vllm):
     task = "gidiomalign_mcq_ll_zh_en"
     samples = evaluate(vllm, task, {"idiomalign_data": "demo"})["samples"][task]
     assert [sample["acc"] for sample in samples] == [sample["doc"]["answer"] == 1 for sample in samples]
+
+
+def test_a_game_or_a_judge_that_would_load_the_model_in_each_round_is_refused(vllm):
+    vllm.data_parallel_size = 2
+    judge = {"lotbench_judge": "dummy", "lotbench_judge_check": "no"}
+    with pytest.raises(IdiomAlignError, match="vllm serve"):
+        evaluate(vllm, "lotbench_text", judge, limit=1)
+    with pytest.raises(IdiomAlignError, match="vllm serve"):
+        Model(vllm, new_session(), {}, "LOTBENCH_JUDGE")
+    assert not vllm.model.prompts

@@ -35,6 +35,7 @@ MODELS = {
     "own code": lambda: OwnCode(tiny_config("llama")),
     "not a plain LoRA": prompt_tuned,
     "not causal": lambda: tiny_model("gemma3_text", use_bidirectional_attention=True),
+    "sliding window that": lambda: tiny_model(sliding_window=12),
     "depends on the length": lambda: tiny_model(
         rope_parameters={"rope_type": "dynamic", "factor": 2.0, "rope_theta": 10000.0}
     ),

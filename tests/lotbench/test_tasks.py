@@ -109,7 +109,7 @@ def test_a_killed_run_resumes_without_repeating_a_call(serve, judge, tmp_path):
     process.wait(600)
     assert killed.is_set()
     assert judge.calls
-    run_lm_eval(*arguments, "--output_path", tmp_path)
+    run_lm_eval(*arguments, "--output_path", tmp_path, env={"IDIOMALIGN_REUSE": "yes"})
     assert creativity(saved_results(tmp_path)) == CREATIVITY
     # Only the call that was in flight is made again, and those that check for a swapped model.
     assert len(player.calls) == 3 * (1 + 5 + 11 + 29) + 1

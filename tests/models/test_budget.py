@@ -14,7 +14,7 @@ from tests.lotbench import table
 from tests.support.harness import evaluate, other_model
 from tests.support.players import picks
 from tests.support.served import DEMO, TASK, metadata, over_chat, right, score
-from tests.support.server import completion
+from tests.support.server import HANG_UP, completion, error
 
 
 def billing(reply, output):
@@ -119,3 +119,19 @@ def test_a_local_model_is_counted_by_its_tokenizer(tiny_model, monkeypatch):
 def test_a_budget_is_a_count_of_tokens(given):
     with pytest.raises(IdiomAlignError, match="whole number of tokens"):
         TokenBudget.from_settings({"idiomalign_budget": given})
+
+
+@pytest.mark.parametrize("fault", [*(error(status, "Too slow") for status in (408, 504, 524)), HANG_UP])
+def test_a_request_that_may_have_been_billed_counts_at_its_worst(serve, monkeypatch, fault):
+    monkeypatch.setattr("lm_eval_idiomalign.models.dispatch._SHORTEST_PAUSE", 0.001)
+    server = serve(lambda _: fault)
+    with pytest.raises(OverBudget):
+        over_chat(server, settings={"idiomalign_budget": 50_000, "idiomalign_wait": 60})
+    assert len(server.calls) == 5
+
+
+def test_a_server_that_is_down_costs_nothing(serve):
+    server = serve(right)
+    server.close()
+    with pytest.raises(IdiomAlignError, match="no connection"):
+        over_chat(server, settings={"idiomalign_budget": 10_000, "idiomalign_wait": 0.1})

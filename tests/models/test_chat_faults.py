@@ -130,7 +130,7 @@ def test_what_no_wait_can_mend_stops_at_once_in_the_servers_words(serve, respons
     with pytest.raises(IdiomAlignError) as caught:
         ask(client_for(server, wait=600), *numbered(20))
     assert response.body["error"]["message"] in str(caught.value)
-    assert len(server.calls) <= 2
+    assert len({call.text for call in server.calls}) <= 3  # Two in flight, and one after a first rejection.
 
 
 def test_a_redirect_is_reported_and_the_key_does_not_follow_it(serve):

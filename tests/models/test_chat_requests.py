@@ -1,15 +1,23 @@
 """What is sent to a chat server, and how its replies are read."""
 
+import os
+import sys
+
 import pytest
+from lm_eval.api.registry import get_model
 from lm_eval.models.openai_completions import LocalChatCompletion
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.replies import Reply, Tokens
 from lm_eval_idiomalign.models.chat import ChatRequest, anthropic_body, read_anthropic, read_openai
 from lm_eval_idiomalign.models.faults import Fault
+from lm_eval_idiomalign.models.identity import identify
 from lm_eval_idiomalign.models.tally import Tally
 from tests.models.chatting import OwnCall, Subclass, ask, client_for, numbered, request
+from tests.support.harness import run_lm_eval
 from tests.support.server import Cut, Raw, anthropic_message, completion, error
+
+AZURE = "azure-openai-chat-completions"
 
 
 @pytest.fixture(autouse=True)
@@ -51,9 +59,9 @@ def test_a_refused_field_is_dropped_if_we_added_it(serve, field, response):
     client = client_for(server, num_concurrent=1)
     replies = ask(client, *[request(until=["\n\n"])] * 3)
     assert [(reply.cap, set(reply.decoding)) for reply in replies] == [
-        (8192, {"stop", "seed", "temperature", "dropped"} - {field})
+        (8192, {"stop", "seed", "temperature", "dropped", "neutral"} - {field})
     ] * 3
-    assert (replies[-1].decoding["dropped"], len(server.calls)) == ([field], 4)
+    assert (replies[-1].decoding["dropped"], len(server.calls)) == ([field], 5)
     with pytest.raises(IdiomAlignError, match=field):
         ask(client, request(stop=["\n\n"], seed=1, temperature=0.5))
 
@@ -136,11 +144,72 @@ def test_anthropics_form_of_system_prompts_pictures_and_stops():
     assert body["messages"] == [{"role": "user", "content": [{"type": "image", "source": source}]}]
 
 
-def test_azure_gets_its_address_and_its_header(serve):
+def test_azure_gets_its_address_its_header_and_its_arguments(serve):
     server = serve(lambda _: "B")
-    ask(client_for(server, "azure-openai-chat-completions", base_url=server.url, api_version="1"))
+    client = client_for(server, AZURE, base_url=server.url, api_version="1", num_concurrent=3, timeout=7)
+    ask(client)
     assert server.calls[0].path == "/openai/deployments/scripted/chat/completions?api-version=1"
     assert server.calls[0].header("api-key") == "sk-0123456789"
+    assert (client._dispatcher.pace.ceiling, client._timeout) == (3, 7)
+
+
+def test_azure_finds_the_replies_that_0_2_0_stored():
+    assert (
+        identify(get_model(AZURE)(model="m", base_url="https://a.invalid")).key
+        == "22d22df2ddef9b742c9c70455957025d"
+    )
+
+
+@pytest.mark.slow
+def test_azure_plays_and_judges_from_the_command_without_the_openai_package(serve, tmp_path):
+    player, judge = serve(lambda _: "a teapot"), serve(lambda _: "No")
+    (tmp_path / "openai.py").write_text("raise ModuleNotFoundError('openai')")
+    env = {
+        "PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path]),
+        "AZURE_OPENAI_ENDPOINT": player.url,
+        "LOTBENCH_JUDGE": AZURE,
+        "LOTBENCH_JUDGE_ARGS": f"model=judge,base_url={judge.url},seed=5",
+        "LOTBENCH_JUDGE_API_KEY": "the-judges-key",
+        "LOTBENCH_JUDGE_CHECK": "no",
+        "LOTBENCH_ROUNDS": "1",
+    }
+    run_lm_eval(
+        "--model", AZURE, "--model_args", "model=m", "--tasks", "lotbench_text", "--limit", 1, env=env
+    )
+    assert {call.header("api-key") for call in player.calls} == {"sk-0123456789"}
+    assert {(call.header("api-key"), call.body["seed"]) for call in judge.calls} == {("the-judges-key", 5)}
+
+
+@pytest.mark.parametrize(
+    "place", [lambda fields: fields, lambda fields: {"provider_specific_fields": fields}]
+)
+def test_a_gateways_stop_does_not_hide_how_a_reply_ended(place):
+    def read(native):
+        body = completion("So it is A").body
+        body["choices"][0] |= place({"native_finish_reason": native})
+        return read_openai(body).ending
+
+    assert [read(native) for native in ("end_turn", "STOP", "repetition")] == ["answered", "answered", "cut"]
+    for native in ("error", "abort", "insufficient_system_resource"):
+        with pytest.raises(Fault, match="broke off"):
+            read(native)
+
+
+@pytest.mark.parametrize(
+    ("read", "fingerprint", "stops"),
+    [(512, None, True), (100, "fp_ollama", True), (1000, "fp_ollama", False), (100, None, False)],
+)
+def test_a_server_that_shortens_the_prompt_stops_the_run(serve, read, fingerprint, stops):
+    usage = {"prompt_tokens": read, "completion_tokens": 1}
+    server, prompt = (
+        serve(lambda _: completion("B", usage=usage, system_fingerprint=fingerprint)),
+        request("a b. " * 330),
+    )
+    if stops:
+        with pytest.raises(IdiomAlignError, match=f"read only {read} tokens of a prompt of at least 990"):
+            ask(client_for(server), prompt)
+    [reply] = ask(client_for(server, **({"idiomalign_max_cut": 1} if stops else {})), prompt)
+    assert (reply.text, "neutral" in reply.decoding) == ("B", not fingerprint)
 
 
 def test_thinking_chunks_are_left_out_and_text_chunks_are_joined():
@@ -150,7 +219,9 @@ def test_thinking_chunks_are_left_out_and_text_chunks_are_joined():
     assert read_anthropic(anthropic_message(*blocks).body).text == "It is B"
 
 
-@pytest.mark.parametrize("reason", ["length", "model_length", "max_tokens", "model_context_window_exceeded"])
+@pytest.mark.parametrize(
+    "reason", ["length", "model_length", "max_tokens", "model_context_window_exceeded", "repetition"]
+)
 def test_every_name_for_a_cut(reason):
     assert read_openai(completion(None, reason).body) == Reply("", "cut")
     assert read_anthropic(anthropic_message("It is", reason=reason).body).ending == "cut"

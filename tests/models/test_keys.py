@@ -9,6 +9,8 @@ import pytest
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.secrets import hide, holds_secret
 from tests.models.chatting import ask, client_for, numbered
+from tests.results.making import idiomalign, save
+from tests.support.served import DEMO, right
 from tests.support.server import anthropic_message, error
 
 KEY = "sk-live-0123456789"
@@ -121,3 +123,13 @@ raise_hidden(last)
     env = os.environ | {"OPENAI_API_KEY": KEY + "\r"}
     shown = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True).stderr
     assert (shown.count("[removed]"), KEY in shown, "KeyError: 'the end'" in shown) == (3, False, True)
+
+
+@pytest.mark.slow
+def test_a_variable_that_only_sounds_secret_changes_no_reply_and_no_submission(serve, monkeypatch, tmp_path):
+    monkeypatch.setenv("THINK_END_TOKEN", "</think>")
+    monkeypatch.setenv("ANSWER_KEY", "The answer is ")
+    server = serve(lambda call: f"<think>A or B?</think>The answer is {right(call)}.")
+    save(tmp_path / "run", "local-chat-completions", "gidiomalign_mcq", DEMO, model_args=server.chat_args())
+    idiomalign("submit", tmp_path / "run", "--out", tmp_path / "packed")
+    assert "acc 1.0000" in idiomalign("verify", tmp_path / "packed", "--data", "demo")

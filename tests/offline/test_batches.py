@@ -15,7 +15,7 @@ from tests.offline.batching import figures, guess, lines_of, output_line, run_ba
 from tests.results.making import DEMO, edit_lines, idiomalign, refusal, save
 from tests.support.harness import saved_samples
 from tests.support.served import TASK, right
-from tests.support.server import FAULTS, HANG_UP, REFUSALS, Cut, error
+from tests.support.server import FAULTS, HANG_UP, REFUSALS, Cut, completion, error
 
 
 @pytest.fixture
@@ -252,12 +252,41 @@ def test_the_record_is_found_in_the_cache_or_beside_the_requests(requests, tmp_p
     assert value(score(output, tmp_path / "out", requests=requests)) == 1
 
 
-def test_a_damaged_line_is_named_and_half_an_emoji_is_not_one(requests, tmp_path):
+@pytest.mark.parametrize("at", [0, 7, 19])
+def test_a_broken_lines_request_is_pending_and_half_an_emoji_is_not_one(requests, tmp_path, caplog, at):
     output = run_batch(requests, lambda call: f"{right(call)}. \ud83d")
     assert value(score(output, tmp_path / "out"), "invalid_rate") < 1
-    output.write_bytes(output.read_bytes()[:-30])
-    with pytest.raises(IdiomAlignError, match="line 20 is not a line of a batch"):
+    lines, lost = output.read_bytes().splitlines(), lines_of(output)[at]["custom_id"]
+    lines[at] = lines[at][:-30]
+    output.write_bytes(b"\n".join(lines))
+    with pytest.raises(Incomplete, match="1 of 20 requests have no reply") as stopped:
         score(output, tmp_path / "out")
+    assert f"line {at + 1} is not a line of a batch" in caplog.text
+    [pending] = stopped.value.pending
+    assert [line["custom_id"] for line in lines_of(pending)] == [lost]
+    assert score([output, run_batch(pending, right)], tmp_path / "out")["n-samples"][TASK]["effective"] == 20
+
+
+@pytest.mark.parametrize(
+    ("provider", "id_field", "fields"),
+    [
+        ("Anthropic", "custom_id", {"result": {"type": "succeeded", "message": {"content": []}}}),
+        ("Gemini", "key", {"response": {"candidates": [{"content": {"parts": [{"text": "A"}]}}]}}),
+    ],
+)
+def test_another_providers_format_is_named(requests, tmp_path, provider, id_field, fields):
+    lines = [{id_field: request["custom_id"]} | fields for request in lines_of(requests)]
+    with pytest.raises(IdiomAlignError, match=f"line 1 is in {provider}'s own format"):
+        score(write_lines(tmp_path / "o.jsonl", lines), tmp_path / "out")
+
+
+def test_a_batch_whose_replies_name_two_models_is_scored_only_as_a_signed_mixture(requests, tmp_path):
+    names = iter(["m-may"] * 15 + ["m-june"] * 5)
+    output = run_batch(requests, lambda call: completion(right(call), model=next(names)))
+    with pytest.raises(IdiomAlignError, match="name several models"):
+        score(output, tmp_path / "out")
+    results = score(output, tmp_path / "out", metadata={"idiomalign_mixture": "yes"})
+    assert signature(results)["mixture"] == "model=2"
 
 
 def test_a_key_in_a_reply_and_a_path_in_a_name_go_nowhere(tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lm_eval_idiomalign.core.replies import CUT_MARK, REFUSED_MARK
+from lm_eval_idiomalign.core.replies import CUT_MARK, REFUSED_MARK, thinking
 from lm_eval_idiomalign.generation.judge import VERDICTS, Case, ask_judge
 from lm_eval_idiomalign.judge.decider import Decider
 from lm_eval_idiomalign.lotbench.judge import condition_prompts, read_yes_no
@@ -73,6 +73,20 @@ ANSWERS = {
 # The marks before the thinking, between it and the answer, and after the answer.
 THINKING = {
     "tags": ("<think>", "</think>", ""),
+    "MiniMax": ("<mm:think>", "</mm:think>", ""),
+    "K2": ("<ifm|think_fast>", "</ifm|think_fast>", ""),
+    "Hunyuan": ("<think:6124c78e>", "</think:6124c78e>", ""),
+    "PLaMo": ("<|plamo:begin_think:plamo|>", "<|plamo:end_think:plamo|>", ""),
+    "Kimi": (
+        "<|open|>think<|sep|>",
+        "<|close|>think<|sep|><|open|>response<|sep|>",
+        "<|close|>response<|sep|><|close|>message<|sep|>",
+    ),
+    "Inkling": (
+        "<|content_thinking|>",
+        "<|end_message|><|message_model|><|content_text|>",
+        "<|end_message|>",
+    ),
     "Gemma 4": ("<|channel>thought\n", "<channel|>", "<turn|>"),
     "Mistral": ("[THINK]", "[/THINK]", "</s>"),
     "gpt-oss": (
@@ -194,3 +208,14 @@ def test_work_grows_no_faster_than_the_reply(case):
 
     short = calls(read, piece * 40)
     assert calls(read, piece * 160) <= 6 * short
+
+
+def test_granites_words_hold_thinking_only_if_a_response_follows_or_the_reply_was_cut():
+    thought = "Here is my thought process:\nThe answer is A"
+    assert letter(f"{thought}. No.\nHere's my response:\nC") == "C"
+    assert (letter(thought), letter(thought + CUT_MARK)) == ("A", None)
+
+
+@pytest.mark.parametrize("tag", ["<answer>", "<no_think>", "<thinker>", "[reasoning]"])
+def test_other_tags_open_no_thinking(tag):
+    assert not thinking(f"{tag} C")

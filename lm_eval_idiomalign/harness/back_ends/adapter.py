@@ -54,6 +54,8 @@ def connect(back_end: BackEnd, given: Mapping[str, Any], role: str, seed: int) -
     def seed_of(query: Query) -> int:
         return request_seed(query.settings, seed, compat.own_seed(lm, STOCK_SEED)) + query.repeat
 
+    if role.endswith("JUDGE"):
+        back_end.check_stays_loaded()
     if back_end.is_api:
         if gateway := secrets.headers_from(f"{role or 'IDIOMALIGN'}_HEADERS"):
             lm.header = {name.lower(): value for name, value in (*lm.header.items(), *gateway.items())}

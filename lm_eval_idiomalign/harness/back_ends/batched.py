@@ -34,6 +34,7 @@ class _Writing:
 class BatchCall:
     def __init__(self, back_end: BackEnd, given: Mapping[str, Any], seed_of: SeedOf) -> None:
         self.back_end, self.lm, self.given, self.seed_of = back_end, back_end.lm, given, seed_of
+        self.outages = 0
 
     def write(self, prompts: Sequence[Query], on_reply: OnReply, claims: Claims | None = None) -> None:
         in_stretches(self._write, prompts, on_reply, claims)
@@ -145,8 +146,7 @@ class BatchCall:
 
         ranks.anyone(self.lm, True)
         try:
-            with compat.reporting_to(self.lm, take_reported):
-                results = getattr(self.lm, method)(list(requests))
+            results = self._run(method, requests, take_reported)
             for index, result in zip(range(len(requests)), results, strict=True):
                 take(index, result)
         except Exception as error:
@@ -161,15 +161,18 @@ class BatchCall:
         """After a server's fault, ask for the rest one by one and wait the fault out."""
 
         def send(request: Instance) -> Any:
-            [result] = getattr(self.lm, method)([request])
+            [result] = self._run(method, [request], lambda arguments, result: None)
             if self._is_missing(result):
                 raise Fault("passing", "no reply")
             return result
 
         indices = list(requests)
-        with compat.reporting_to(self.lm, lambda arguments, result: None):
-            dispatcher = self.dispatcher()
-            dispatcher.run(list(requests.values()), send, lambda n, result: take(indices[n], result))
+        self.dispatcher().run(list(requests.values()), send, lambda n, result: take(indices[n], result))
+
+    def _run(self, method: str, requests: Sequence[Instance], report: Callable[[Any, Any], None]) -> Any:
+        contexts = len({context_text(request.args[0]) for request in requests})
+        with compat.reporting_to(self.lm, report), compat.mended(self.back_end, contexts):
+            return getattr(self.lm, method)(list(requests))
 
     def _is_missing(self, result: Any) -> bool:
         """Whether a result stands for a fault, which the harness's API classes turn into an empty reply."""

@@ -1,8 +1,9 @@
-"""Keeps several ranks in step, since a back end's calls can be collective (`--batch_size auto`)."""
+"""Keeps several ranks in step, since a back end's calls can be collective."""
 
 from typing import Any
 
-from lm_eval_idiomalign.harness.compat.back_ends import instance
+from lm_eval_idiomalign.harness.compat.back_ends import instance, mended
+from lm_eval_idiomalign.models.back_end import BackEnd
 
 
 def anyone(lm: Any, flag: bool) -> bool:
@@ -19,8 +20,9 @@ def gathered(lm: Any, value: Any) -> list[Any]:
     return (lm.gather_object(value, dst=0) if lm.world_size > 1 else None) or [value]
 
 
-def wait_for_others(lm: Any, idle_context: Any) -> None:
+def wait_for_others(back_end: BackEnd) -> None:
     """Send dummy requests until every rank is done, since ranks must call the model equally often."""
-    while anyone(lm, False):
+    while anyone(back_end.lm, False):
         settings = {"until": [], "max_gen_toks": 1, "temperature": 0.0}
-        lm.generate_until([instance("generate_until", (idle_context, settings))])
+        with mended(back_end, 1):
+            back_end.lm.generate_until([instance("generate_until", (back_end.as_message("."), settings))])

@@ -3,6 +3,7 @@
 The body, the post and the reading are ours, unless the back end's class has its own.
 """
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -11,7 +12,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from lm_eval_idiomalign.core.replies import Reply
-from lm_eval_idiomalign.core.secrets import header_value, headers_from, hide
+from lm_eval_idiomalign.core.secrets import header_value, headers_from, hider
+from lm_eval_idiomalign.core.settings import share
 from lm_eval_idiomalign.harness.back_ends import pictures
 from lm_eval_idiomalign.harness.back_ends.batched import BatchCall
 from lm_eval_idiomalign.harness.compat import back_ends as compat
@@ -21,7 +23,7 @@ from lm_eval_idiomalign.models.back_end import BackEnd
 from lm_eval_idiomalign.models.budget import Claims
 from lm_eval_idiomalign.models.chat import CAP_NAMES, Body, ChatRequest
 from lm_eval_idiomalign.models.decoding import OnReply, Query, SeedOf
-from lm_eval_idiomalign.models.faults import Fault, fault_of
+from lm_eval_idiomalign.models.faults import Down, Fault, Silence, fault_of
 from lm_eval_idiomalign.models.transport import Transport, default_timeout
 
 # The harness's own bodies keep four stop strings, add empty ones, and sample for a model with 5 in its name.
@@ -30,6 +32,8 @@ _BODIES: dict[str, Callable[[str, ChatRequest], Body]] = {
     "OpenAIChatCompletion": partial(chat.openai_body, cap_name="max_completion_tokens"),
     "AnthropicChat": chat.anthropic_body,
 }
+_SILENCES = 5
+"""After so many, a prompt may be the cause."""
 
 
 class ServerCall(BatchCall):
@@ -42,7 +46,12 @@ class ServerCall(BatchCall):
         self._headers = _headers(back_end)
         self._adjuster = Adjuster()
         self._dispatcher = self.dispatcher(threads=bool(poster) or compat.asked_concurrency(lm) > 1)
-        self._own_body = _BODIES.get(compat.stock_class(lm, "_create_payload"))
+        builder = compat.stock_class(lm, "_create_payload")
+        self._own_body = _BODIES.get(builder)
+        self._neutral = None if poster == "TemplateAPI" and builder.startswith("Local") else False
+        """Whether the server takes neutral values; None until it has answered."""
+        self._silences = Counter[int]()
+        self._minds_window = share("idiomalign_max_cut", given) != 1
         self._timeout = lm.timeout if lm.timeout != compat.STOCK_TIMEOUT or "timeout" in given else None
         # The harness's default window is a guess. Without the user's word, the server says what fits.
         self._knows_window = back_end.window != compat.STOCK_WINDOW or "max_length" in given
@@ -55,9 +64,10 @@ class ServerCall(BatchCall):
             )
 
     def write(self, queries: Sequence[Query], on_reply: OnReply, claims: Claims | None = None) -> None:
+        self._silences.clear()
         self._dispatcher.run(
             [self._prepare(query) for query in queries],
-            lambda item: self._adjuster.send(item[0], partial(self._post, item[1])),
+            self._ask,
             on_reply,
             lambda item: item[0].name,
             lambda item: self._seconds(item[0]),
@@ -71,10 +81,27 @@ class ServerCall(BatchCall):
         if query.picture:
             message = pictures.attach(self.back_end, message, query.picture)[0]
         if self.lm.tokenized_requests:
-            message = self.lm.tok_encode(message, add_special_tokens=self.lm.add_bos_token)
+            message = self.back_end.encode(message)
         settings, chosen = query.settings_with(cap), decoding.chosen_fields(query.settings)
         messages = self.lm.create_message([message])
         return ChatRequest(messages, settings, self.seed_of(query), chosen, query.name), message
+
+    def _ask(self, item: tuple[ChatRequest, Any]) -> Reply:
+        """A prompt that keeps getting nothing, from a server that answers another, counts as refused."""
+        request, message = item
+        if suspect := self._silences[id(request)] >= _SILENCES:
+            control, text = self._prepare(Query("Say yes.", {"max_gen_toks": 16}))
+            self._adjuster.send(control, partial(self._post, text))
+        try:
+            return self._adjuster.send(request, partial(self._post, message))
+        except Down:
+            self.outages += 1
+            raise
+        except Silence:
+            if suspect:
+                return Reply("", "refused", request.cap)
+            self._silences[id(request)] += 1
+            raise
 
     def _seconds(self, request: ChatRequest) -> float:
         return float(self._timeout or default_timeout(request.cap))
@@ -83,16 +110,38 @@ class ServerCall(BatchCall):
         whole = self._own_body(self.lm.model, request) if self._own_body else compat.payload(self.lm, request)
         if self.back_end.is_a("AnthropicChat"):  # Its cap has one name.
             attempt = attempt._replace(refused=attempt.refused.difference(CAP_NAMES))
-        body, seconds = attempt.applied(whole), self._seconds(request)
+        body, seconds, neutral = attempt.applied(whole), self._seconds(request), False
         try:
             if self._transport:
-                response = self._transport.post(body, seconds)
+                post = partial(self._transport.post, seconds=seconds)
+                response, neutral = self._post_neutrally(post, body, request)
             else:
                 routed = body | self._routing | ({"timeout": seconds} if self._routing else {})
                 response = compat.post(self.lm, message, request.settings, routed, seconds, self._headers)
         except Exception as error:
             raise fault_of(error) or error from None
-        return replace(self._read(response), decoding=chat.decoding_of(body, request, attempt.refused))
+        reply, sent = self._read(response), chat.decoding_of(body, request, attempt.refused)
+        is_ollama = isinstance(response, dict) and response.get("system_fingerprint") == "fp_ollama"
+        if self._minds_window:
+            chat.check_read_whole(request, reply, is_ollama)
+        if is_ollama and self._transport and reply.tokens:
+            # It ignores the neutral values, and forgets the prompt's start to write on past its window.
+            neutral, window = False, self._transport.ollama_window(reply.model)
+            if window and reply.ending == "answered" and reply.tokens.input + reply.tokens.output > window:
+                reply = replace(reply, text="", ending="cut")
+        return replace(reply, decoding=sent | ({decoding.NEUTRAL: True} if neutral else {}))
+
+    def _post_neutrally(self, post: Callable[..., Any], body: Body, asked: ChatRequest) -> tuple[Any, bool]:
+        """The response, and whether the request held the neutral values. A refusal may not name them."""
+        if self._neutral is not False:
+            try:
+                response, self._neutral = post(decoding.neutral_fields(asked.settings) | body), True
+                return response, True
+            except Fault as fault:
+                if self._neutral or fault.kind not in ("rejected", "unclear"):
+                    raise
+        response, self._neutral = post(body), False
+        return response, False
 
     def _read(self, response: Any) -> Reply:
         """How it ended, where the response has a known shape, and the text that the back end finds in it."""
@@ -104,7 +153,7 @@ class ServerCall(BatchCall):
             reply = (chat.read_anthropic if is_message else chat.read_openai)(response)
         with suppress(LookupError, TypeError, ValueError, AttributeError):
             [parsed] = self.lm.parse_generations(outputs=response) if own_reader else [""]
-            text = parsed and hide(parsed.encode(errors="replace").decode())
+            text = parsed and hider()(parsed.encode(errors="replace").decode())
         if reply is None:
             if not (text and text.strip()):
                 raise Fault("passing", f"a response that holds no reply: {response}")

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -11,7 +11,7 @@ from lm_eval.api.instance import Instance
 from lm_eval.api.model import CachingLM
 
 from lm_eval_idiomalign.core.replies import marks_thinking
-from lm_eval_idiomalign.models.back_end import model_preferences
+from lm_eval_idiomalign.models.back_end import BackEnd, model_preferences
 from lm_eval_idiomalign.models.chat import ChatRequest
 
 STOCK_TIMEOUT = 300
@@ -78,6 +78,35 @@ def post(
 
 
 @contextmanager
+def lending(lm: Any, **attributes: Any) -> Iterator[None]:
+    """Other people's tasks, and the back end's identity, see none of these attributes."""
+    own = {name: vars(lm)[name] for name in attributes if name in vars(lm)}
+    vars(lm).update(attributes)
+    try:
+        yield
+    finally:
+        for name in attributes:
+            del vars(lm)[name]
+        vars(lm).update(own)
+
+
+def mended(back_end: BackEnd, contexts: int) -> AbstractContextManager[None]:
+    """What a back end needs for one call with so many different contexts."""
+    lm, lent = back_end.lm, dict[str, Any]()
+    if back_end.first_tokens:
+        encode = back_end.encode
+        lent["tok_encode"] = lambda text, **_: (
+            encode(text) if isinstance(text, str) else list(map(encode, text))
+        )
+    if back_end.is_a("SGLangLM"):
+        lent["_max_length"] = back_end.window
+    if back_end.is_a("HFLM") and lm.batch_size == "auto":
+        # Each rank finds its own batch size, since ranks differ in how often they look for one.
+        lent |= {"_world_size": 1, "batch_schedule": min(lm.batch_schedule, contexts)}
+    return lending(lm, **lent)
+
+
+@contextmanager
 def reporting_to(lm: Any, receive: Callable[[tuple[Any, ...], Any], None]) -> Iterator[None]:
     """Have `receive(arguments, result)` called for each request as soon as the back end has its result."""
     stock = getattr(lm, "cache_hook", None)
@@ -99,8 +128,7 @@ def decoding_as_asked(lm: Any, sampling: bool) -> Iterator[None]:
                 undo.callback(setattr, config, name, getattr(config, name))
                 setattr(config, name, value)
         if "tok_decode" not in vars(lm) and (decode := _keeping_marks(lm)):
-            lm.tok_decode = decode
-            undo.callback(delattr, lm, "tok_decode")
+            undo.enter_context(lending(lm, tok_decode=decode))
         yield
 
 

@@ -45,6 +45,21 @@ def register_back_ends() -> None:
 
     if "idiomalign-hf" not in model_registry:
         model_registry.register("idiomalign-hf", target="lm_eval_idiomalign.harness.fast_hf:PrefixSharingLM")
+    if is_supported():
+        model_registry.get = _with_azure(model_registry.get)
+
+
+def _with_azure(stock: Callable[..., Any]) -> Callable[..., Any]:
+    """It cannot be registered: the harness claims the name later, when it imports another back end."""
+
+    def get(alias: str, *args: Any, **kwargs: Any) -> Any:
+        if alias != "azure-openai-chat-completions":
+            return stock(alias, *args, **kwargs)
+        from lm_eval_idiomalign.harness.compat.azure import AzureOpenaiChatCompletionsLM
+
+        return AzureOpenaiChatCompletionsLM
+
+    return get
 
 
 def watch_functions() -> None:

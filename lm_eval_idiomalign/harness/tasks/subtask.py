@@ -25,7 +25,7 @@ from lm_eval_idiomalign.models.model import Model
 from lm_eval_idiomalign.models.tally import Tally
 from lm_eval_idiomalign.results.result import FILTER, TaskResult
 from lm_eval_idiomalign.results.scored import Scored
-from lm_eval_idiomalign.tasks.record import Framing, run_record
+from lm_eval_idiomalign.tasks.record import Framing, answering, run_record
 from lm_eval_idiomalign.tasks.sampling import Doc, Examples, chosen_rows, rank_share
 from lm_eval_idiomalign.tasks.task import Dialogue, Metrics
 
@@ -124,6 +124,8 @@ class Subtask(RoutedTask):
         """Never from `--cache_requests`, whose key ignores the data and the generation settings."""
         check_loaded_with_call_settings(self.task_name, self.config.metadata)
         examples, seed = self.config.num_fewshot or 0, self.sampler.seed
+        if chat_template and self.OUTPUT_TYPE == "multiple_choice" and not self.config.gen_prefix:
+            chat_template = answering(chat_template)  # As a cue would have it.
         self.framing = Framing(
             system_instruction, chat_template, apply_chat_template, fewshot_as_multiturn, examples, seed
         )
@@ -172,6 +174,11 @@ class Subtask(RoutedTask):
         return self.doc_to_prefix(doc) if self.reworded else self.config.gen_prefix
 
     # Scoring
+
+    def answer_in(self, request: Request, reply: str) -> object:
+        scorer, row = self.task.scorer, self.rows[request.doc["id"]]
+        replies = [reply] * len(self._prompts(row.id))
+        return scorer.answers(row, scorer.evidence.of(row, replies))[request.idx]
 
     def measure(self, responses: Mapping[int, Any]) -> None:
         """Turn this rank's responses, by their request's id, into evidence. A judge is asked here."""
