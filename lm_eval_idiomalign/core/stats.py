@@ -98,7 +98,7 @@ def mean_interval(subtasks: Sequence[Scores], *, by_items: bool = False) -> Inte
     return Interval(mean, math.sqrt(np.square(residuals).sum()), n_clusters)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=32)
 def _numbered(subtasks: tuple[tuple[str, ...], ...]) -> tuple[list[NDArray[np.intp]], int]:
     """Each item's cluster as a number, and how many there are. Cached, since every metric has the same."""
     codes: dict[str, int] = {}

@@ -14,7 +14,7 @@ from lm_eval_idiomalign.results.run_result import RunResult
 
 MAX_LINES = 24
 _CEILING = 90
-_HARDER = {"match": "gidiomalign_gen", "mcq": "gidiomalign_gen", "lotbench_choice": "lotbench"}
+_HARDER = {"match": "gidiomalign_gen_lite", "mcq": "gidiomalign_gen_lite", "lotbench_choice": "lotbench"}
 """By protocol."""
 
 
@@ -69,7 +69,7 @@ def sentences(
         told.append(f"That is {relation} the strongest baseline, {_level(baseline)}.")
     for name in task.scorer.compared:
         if task.metrics[name].is_difference and (gain := views.cell(leader, name)):
-            told.append(f"The gloss adds {gain} ({name}).")
+            told.append(f"The gloss, which defines the idiom, adds {gain} ({name}).")
     return " ".join([*told, *(_against(leader, rivals[0]) if rivals else ())])
 
 

@@ -35,10 +35,11 @@ def comparison_lines(found: Comparison, limit: float | None) -> Iterator[str]:
     yield from map(one_line, found.notes)
     if limit is None:
         return
-    for loss in (losses := found.losses(limit)):
-        yield f"Failed: {loss.task} {loss.metric}, {loss.part}: {points(loss)}."
-    if not losses:
-        unseen = sum((each.smallest_loss or 100) > limit for each in found.differences)
-        yield f"Passed: no clear loss of {limit:g} points or more."
-        if unseen:
-            yield f"But {unseen} of {len(found.differences)} rows have too few items to show such a loss."
+    if losses := found.losses(limit):
+        worst = min(losses, key=lambda each: each.difference)
+        yield f"Failed: a clear loss of {limit:g} points or more in {len(losses)} row(s)."
+        yield f"The largest is {points(worst)}, in {worst.task} {worst.metric}: {worst.part}."
+        return
+    yield f"Passed: no clear loss of {limit:g} points or more."
+    if unseen := sum((each.smallest_loss or 100) > limit for each in found.differences):
+        yield f"But {unseen} of {len(found.differences)} rows have too few items to show such a loss."

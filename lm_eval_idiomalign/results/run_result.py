@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ from lm_eval_idiomalign.tasks.slicing import subtasks_under
 from lm_eval_idiomalign.tasks.sources import Sources
 
 FRAMING = ("fewshot", "chat", "system")
+_DIRECTION = re.compile("[a-z]{2,3}_[a-z]{2,3}|_")
 
 
 @dataclass(eq=False, kw_only=True)
@@ -111,20 +113,26 @@ class RunResult(TaskResult):
     def load(self, sources: Sources, *, scores_only: bool = False) -> None:
         """Read the samples, and score them again if their scoring is older than today's.
 
-        For `scores_only` the run must have samples, and today's evidence in them is passed over.
+        For `scores_only` the run must have samples, and only the compared metrics are read.
         """
         self.sources = sources
         if not (scores_only or all(map(self.run.sample_file, self.subtasks))):
             return
+        metrics = self.task.scorer.compared if scores_only else self.task.metrics
         for subtask in self.subtasks:
-            samples = self.run.samples(subtask)
+            samples = self.run.samples(subtask, metrics)
             if scores_only and not self.outdated:
                 self.rows[subtask] = self._rows(subtask, samples)
             else:
                 self.rows[subtask], self.evidence[subtask] = self.recall(subtask, samples)
-            self.scored[subtask] = Scored.of(
-                self.task, self.rows[subtask], [sample.scores for sample in samples]
+            values = dict(
+                zip(metrics, zip(*(sample.values for sample in samples), strict=True), strict=False)
             )
+            self.scored[subtask] = Scored(list(map(self.task.data.place, self.rows[subtask])), values)
+            if not all(_DIRECTION.fullmatch("_".join(ends)) for ends in self.scored[subtask].directions):
+                raise IdiomAlignError(
+                    f"{self.run.sample_file(subtask)} has an item without its language codes"
+                )
             metric = self.task.headline
             found, due = interval({subtask: self.scored[subtask]}, metric), self.run.reported(subtask, metric)
             if found and due and not math.isclose(found.mean, due.mean, abs_tol=1e-9):

@@ -69,10 +69,13 @@ class Sample(msgspec.Struct):
     """Most of a sample, and seldom needed."""
 
     @property
+    def values(self) -> tuple[float | None, ...]:
+        return msgspec.structs.astuple(self)[len(Sample.__struct_fields__) :]
+
+    @property
     def scores(self) -> dict[str, float | None]:
-        own = len(Sample.__struct_fields__)
         return dict(
-            zip(self.__struct_encode_fields__[own:], msgspec.structs.astuple(self)[own:], strict=True)
+            zip(self.__struct_encode_fields__[len(Sample.__struct_fields__) :], self.values, strict=True)
         )
 
     @property
@@ -178,7 +181,8 @@ class Run:
         path = self.path.parent / f"samples_{subtask}_{stamp and stamp[1]}.jsonl"
         return path if path.is_file() else None
 
-    def samples(self, subtask: str) -> list[Sample]:
+    def samples(self, subtask: str, metrics: Iterable[str] = ()) -> list[Sample]:
+        """With the scores of `metrics`, or else of all that the run reports."""
         path = self.sample_file(subtask)
         if path is None:
             raise IdiomAlignError(
@@ -189,7 +193,7 @@ class Run:
             (f"{path}, entry {number} of {subtask}", msgspec.json.encode(fields, enc_hook=str))
             for number, fields in enumerate((self.raw.samples or {}).get(subtask, ()), 1)
         )
-        metrics = (key.removesuffix(",none") for key in self.raw.results[subtask] if key.endswith(",none"))
+        metrics = metrics or (key.partition(",")[0] for key in self.raw.results[subtask] if ",none" in key)
         # Not strict: `json.dump(default=str)` writes NumPy's numbers as text.
         decoder, samples = msgspec.json.Decoder(_sample_type(tuple(metrics)), strict=False), []
         for place, line in lines if path == self.path else json_lines(path, _LONGEST_SAMPLE):

@@ -136,9 +136,8 @@ def test_the_real_command_fails_on_a_loss_in_one_language(runs):
     arguments = [program, "compare", runs["old"].parent, runs["new"], "--fail-if-worse", "5"]
     done = subprocess.run(arguments, capture_output=True, text=True)
     assert done.returncode == 1
-    failed = [line for line in done.stdout.splitlines() if line.startswith("Failed")]
-    assert failed
-    assert all("Japanese" in line for line in failed)
+    assert "Failed: a clear loss of 5 points or more in 3 row(s)." in done.stdout
+    assert done.stdout.endswith(" Japanese.\n")
     assert (
         command(runs["old"], runs["new"])[0]
         == command(runs["old"], runs["new"], "--fail-if-worse", 99)[0]

@@ -143,7 +143,7 @@ def test_a_language_that_the_data_lacks_is_named_and_parts_no_runs(tmp_path):
 @pytest.mark.parametrize(("skill", "warned"), [(0.97, True), (0.7, False)])
 def test_above_90_percent_it_names_the_harder_task(tmp_path, skill, warned):
     warnings = " ".join(build_report([save(tmp_path, chooser("m", skill), f"{MCQ}_zh_en")])[0].warnings)
-    assert ("differences mean little" in warnings, "is gidiomalign_gen." in warnings) == (warned, warned)
+    assert ("differences mean little" in warnings, "is gidiomalign_gen_lite." in warnings) == (warned, warned)
 
 
 def test_the_share_of_reused_replies_is_shown_wherever_the_score_is(world, tmp_path):
@@ -189,7 +189,7 @@ def test_the_opening_sentences(world, names, said):
 
 def test_the_opening_sentence_on_generation_gives_the_gloss_gain(world):
     section = build_report([world.runs["gen"]])[0]
-    assert f"The gloss adds {rows(section, 'What the gloss adds')['All']['Gain']}" in section.findings[0]
+    assert f"the idiom, adds {rows(section, 'What the gloss adds')['All']['Gain']}" in section.findings[0]
 
 
 def test_every_metric_is_explained_where_it_appears(world):
@@ -280,6 +280,15 @@ def test_the_gloss_gain_has_its_paired_interval(world):
     assert gain.bounds == pytest.approx((mean - 1.97 * stderr, mean + 1.97 * stderr), abs=0.02)
 
 
+def test_a_games_chance_stands_beside_its_score(world):
+    (board,) = build_boards(verify_all([world.submissions / "game"], Sources.of(world.game))[0])
+    due = json.loads(world.runs["game"].read_bytes())["results"]["lotbench_text"]["chance_creativity,none"]
+    for table, name in ((block(build_report([world.runs["game"]])[0], "Scores"), 0), (board.views[ALL], 1)):
+        found = {row[name]: dict(zip(table.columns, row, strict=True)) for row in table.rows}
+        assert found["org/player"]["chance_creativity"].value == found["Chance"]["creativity"].value == due
+        assert "unrelated answers" in table.terms["chance_creativity"]
+
+
 def test_the_solved_by_round_curve(world):
     curve = block(build_report([world.runs["game"]])[0], "Solved by round").lines["org/player"]
     assert [(k, share.value) for k, share in curve] == list(enumerate([0, 25, 25, 50, 50, 50, *[75] * 10]))
@@ -318,6 +327,8 @@ def test_bad_input_is_named(world, tmp_path):
     assert "is not a results file" in refusal("report", samples, *out)
     edit_lines(samples, lambda lines: [line.update(acc=1.0) for line in lines])
     assert "does not give the acc" in refusal("report", folder, *out)
+    edit_lines(samples, lambda lines: lines[0]["doc"].update(source_lang=" ZH"))
+    assert "without its language codes" in refusal("report", folder, *out)
     edit_lines(samples, lambda lines: lines.pop())
     assert "holds 19 samples, but the run scored 20" in refusal("report", folder, *out)
     samples.write_bytes(samples.read_bytes()[:-50])
