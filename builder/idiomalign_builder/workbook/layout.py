@@ -70,8 +70,8 @@ _SEALED_BY_020: dict[Layout, Sequence[str]] = {
 def seal(cells: Mapping[str, object], columns: Layout) -> str:
     """Changes if a white cell is typed over, or a sort parts the row. The letter keeps it text."""
     white = (cells.get(column.heading) for column in columns[:-1] if not column.to_fill)
-    text = "|".join("" if cell is None else str(cell).removesuffix(".0") for cell in white)
-    # Saving may change spaces, invisible characters and the decimal mark.
+    text = "|".join("" if cell in (None, "") else str(cell or 0).removesuffix(".0") for cell in white)
+    # Saving may change spaces, invisible characters and how a number is written, such as -0.0.
     return "w" + digest(_UNSEEN.sub("", unicodedata.normalize("NFC", text)).replace(",", "."), 8)
 
 
