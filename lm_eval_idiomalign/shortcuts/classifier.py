@@ -75,7 +75,8 @@ def _cross_validate(
         training = ~held_out if texts is None else ~np.isin(texts, texts[held_out])
         # With nothing to learn from, all options tie and the item scores chance.
         if len(set(is_reference[training])) == 2:
-            model = LogisticRegression(solver="liblinear", dual=True, random_state=0)
+            # It reads the rows in order. liblinear jumps about, which is slow once they outgrow the cache.
+            model = LogisticRegression(solver="newton-cg")
             model.fit(features[training], is_reference[training])
             margins[held_out] = model.decision_function(features[held_out])
     by_item = margins.reshape(-1, len(types))

@@ -142,9 +142,12 @@ def test_a_dry_run_lists_the_files_and_sends_nothing(dataset, hub):
 
 
 def test_a_later_upload_removes_stale_configs_only(dataset, hub):
-    hub.private, hub.files = True, dict.fromkeys([repo.MANIFEST, "data/mcq.parquet", "LICENSE"], b"old")
+    hub.private, hub.files = (
+        True,
+        dict.fromkeys([repo.MANIFEST, "data/mcq.parquet", "data/answers.parquet", "LICENSE"], b"old"),
+    )
     idiomalign("publish", dataset, "me/idioms")
-    assert (hub.commits, "data/mcq.parquet" in hub.files, hub.files["LICENSE"]) == (1, False, b"old")
+    assert (hub.commits, [name for name, data in hub.files.items() if data == b"old"]) == (1, ["LICENSE"])
 
 
 def test_a_conversion_goes_public_only_with_the_flag(dataset, hub):

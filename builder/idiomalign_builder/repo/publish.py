@@ -16,8 +16,8 @@ from lm_eval_idiomalign.data.repo import MANIFEST, Manifest, read_file, read_man
 
 _DATASET = "dataset"
 _LAYOUT = re.compile(
-    r"data/(?:pairs|pairs_extra|match|mcq|mcq_clean|[a-z]{2,3}-[a-z]{2,3})\.parquet|plots/scores-\d+\.png"
-    r"|decisions\.jsonl"
+    r"data/(?:pairs|pairs_extra|match|mcq|mcq_clean|answers|[a-z]{2,3}-[a-z]{2,3})\.parquet"
+    r"|plots/scores-\d+\.png|decisions\.jsonl"
 )
 _MADE_BY_THE_HUB = {".gitattributes"}
 
