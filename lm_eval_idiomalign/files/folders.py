@@ -49,7 +49,7 @@ def output_folder(folder: Path, kind: str, adopt: Iterable[str] = ()) -> Iterato
     """
     if folder.exists() and not folder.is_dir():
         raise IdiomAlignError(f"{folder} is a file, not a folder. Choose another place for the {kind}.")
-    adopted, work = set(adopt), folder / _WORK
+    work = folder / _WORK
     created = [path for path in (folder, *folder.parents) if not path.exists()]
     work.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(work / "lock")
@@ -59,6 +59,7 @@ def output_folder(folder: Path, kind: str, adopt: Iterable[str] = ()) -> Iterato
         raise IdiomAlignError(f"Another command is writing to {folder}. Wait for it to end.") from None
     try:
         _undo(folder)  # what a killed run left
+        adopted = set(adopt)  # only now, since it may be read from the folder
         _ours(folder, kind, adopted)
         (work / "new").mkdir()
         yield work / "new"

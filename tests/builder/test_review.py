@@ -278,7 +278,10 @@ def test_the_originals_later_word_reaches_an_extension_but_not_its_own_decisions
     ]
 
 
-def test_a_killed_apply_can_be_repeated(book):
+@pytest.mark.parametrize("downloaded", [False, True])
+def test_a_killed_apply_can_be_repeated(book, downloaded):
+    if downloaded:
+        (book.folder / LEDGER).unlink()
     book.fill("fare il cane", decision="reject").book.save(book.path)
     script = (
         "import os, sys, pathlib; from lm_eval_idiomalign.files import folders; move = folders._move\n"
