@@ -92,7 +92,7 @@ class IdiomScorer(Scorer):
     evidence = GenerationEvidence
     first_version = 3
     has_tools = True
-    readers = ("idiom",)
+    readers = ("idiom", "verdict")
 
     # Its tools
 

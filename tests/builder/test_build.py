@@ -140,7 +140,8 @@ def test_a_conversion_has_the_rows_of_the_release(release, tmp_path, monkeypatch
     for config in ("pairs", "pairs_extra", "mcq", "mcq_clean", "match"):
         assert open_benchmark(tmp_path).rows(config) == open_benchmark(release).rows(config)
     assert open_benchmark(tmp_path).label("mcq") == "release"
-    assert (manifest.licence, len(manifest.configs)) == (repo.NO_LICENCE, 5 + 36 + 42)
+    assert (manifest.licence, len(manifest.configs)) == (repo.NO_LICENCE, 6 + 36 + 42)
+    assert "answers" in manifest.configs
     assert open_benchmark(tmp_path).label("pairs") == "release"
     card = (tmp_path / "README.md").read_text()
     assert all(text in card for text in ("has no licence", "`mcq` keeps the authors' prompts", "look worse"))
