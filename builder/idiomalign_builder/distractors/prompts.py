@@ -41,7 +41,7 @@ class _Review(msgspec.Struct):
 
 def writing_prompt(pair: Pair, literal_only: bool, refused: Sequence[str] = ()) -> str:
     source, target = language_name(pair.source_lang), language_name(pair.target_lang)
-    keys = [f'"lt": the words of the {source} idiom, translated one by one into {target}']
+    keys = [f'"lt": one phrase in {target}, the literal, word-for-word translation of the {source} idiom']
     if not literal_only:
         keys += [
             f'"lc": a real {target} idiom that shares a salient word or image with the {source} idiom, '
@@ -57,7 +57,7 @@ def writing_prompt(pair: Pair, literal_only: bool, refused: Sequence[str] = ()) 
         f"Meaning: {pair.source_gloss}",
         f"Right answer: {pair.target_idiom}",
         "",
-        "Reply with one JSON object that has these keys:",
+        "Reply with one JSON object. Each value is one string, never a list. It has these keys:",
         *keys,
         "",
         f"Write each option in {target} alone, as a dictionary headword like the right answer, with no note. "
