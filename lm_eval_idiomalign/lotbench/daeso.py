@@ -19,7 +19,7 @@ from lm_eval_idiomalign.lotbench.chains import ask_for_chains, read_chain
 from lm_eval_idiomalign.lotbench.items import Joke
 from lm_eval_idiomalign.lotbench.judge import CONDITIONS, THRESHOLD, condition_prompts, judge_answers
 from lm_eval_idiomalign.lotbench.late import fetched
-from lm_eval_idiomalign.lotbench.rules import PROTOCOL, ItemSetData, is_older, protocol_caveats
+from lm_eval_idiomalign.lotbench.rules import PROTOCOL, ItemSetData, is_first, is_older, protocol_caveats
 from lm_eval_idiomalign.lotbench.triples import Triple, open_triples
 from lm_eval_idiomalign.models.model import Model
 from lm_eval_idiomalign.tasks.evidence import Evidence, Text
@@ -177,10 +177,10 @@ class JudgePrompt(Dialogue):
         return replace(self, threshold=share(THRESHOLD, settings))
 
     def as_signed(self, signature: Signature) -> "JudgePrompt":
-        if is_older(signature, PROTOCOL_NAME):
-            return JudgePrompt(signature["protocol"], older=True)
+        protocol = signature["protocol"] if is_older(signature, PROTOCOL_NAME) else self.protocol
         given = signature.get(THRESHOLD_FIELD)
-        return replace(self, threshold=None if given is None else share(THRESHOLD, {THRESHOLD: given}))
+        threshold = None if given is None else share(THRESHOLD, {THRESHOLD: given})
+        return JudgePrompt(protocol, is_first(signature, PROTOCOL_NAME), threshold)
 
     @property
     def signed(self) -> Signature:

@@ -147,6 +147,11 @@ def is_older(signature: Signature, name: str = "lotbench") -> bool:
     return signature.get("protocol") in [f"{name}-{version}" for version in range(1, PROTOCOL)]
 
 
+def is_first(signature: Signature, name: str = "lotbench") -> bool:
+    """Whether it names the only version that had other prompts, and no check of the judge."""
+    return signature.get("protocol") == f"{name}-1"
+
+
 def protocol_caveats(signature: Signature, name: str = "lotbench") -> list[str]:
     older = (
         f"Run under the older protocol {signature.get('protocol')}. The scores come from the recorded "

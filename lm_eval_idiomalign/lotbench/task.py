@@ -129,11 +129,10 @@ class GamePrompt(Dialogue):
         return replace(self, game_rules=rules.read_rules(settings))
 
     def as_signed(self, signature: Signature) -> "GamePrompt":
-        older = rules.is_older(signature)
-        kept = {key: signature[key] for key in (*JUDGE_FIELDS, *["protocol"] * older) if key in signature}
-        return replace(
-            self, game_rules=rules.signed_rules(signature), fields={"judge": ""} | kept, older=older
-        )
+        keys = (*JUDGE_FIELDS, "protocol") if rules.is_older(signature) else JUDGE_FIELDS
+        fields = {"judge": ""} | {key: signature[key] for key in keys if key in signature}
+        older = rules.is_first(signature)
+        return replace(self, game_rules=rules.signed_rules(signature), fields=fields, older=older)
 
     def opened(self, task: Task, settings: Settings, rows: Sequence[Any]) -> "GamePrompt":
         most, items = share("lotbench_max_void", settings), open_items(setting(task.data.setting, settings))
@@ -202,7 +201,7 @@ class GameScorer(Scorer):
         return [f"The games {replayed}, but the judge, its check and its verdicts are the submitter's word."]
 
     def unsubmittable(self, signature: Signature) -> str | None:
-        if rules.is_older(signature):  # There was no check then. `caveats` marks these.
+        if rules.is_first(signature):  # `caveats` marks these.
             return None
         return check_fault(signature) if "judge_id" in signature else "its signature has no judge_id"
 

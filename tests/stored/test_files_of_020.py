@@ -16,7 +16,7 @@ from lm_eval_idiomalign.data.repo import Reviewer, read_file, read_manifest
 from lm_eval_idiomalign.results.verify import verify
 from lm_eval_idiomalign.tasks.sources import Sources
 from tests.builder.helpers import WordEmbedder
-from tests.results.making import idiomalign
+from tests.results.making import copy, edit_json, edit_lines, idiomalign, refusal
 from tests.support.harness import evaluate
 from tests.support.server import ModelServer, completion
 
@@ -116,3 +116,38 @@ def test_a_judged_submission_keeps_its_verdicts_and_is_ranked_apart(stored_020):
     (result,) = verified.results
     assert result.over("equivalent_rate_nogloss").mean == pytest.approx(RUNS["judged"][2], abs=1e-6)
     assert result.measure["verdicts"] == "version 2"
+
+
+def test_a_checked_game_can_be_submitted_and_is_marked(stored_020, tmp_path):
+    idiomalign("submit", stored_020 / "runs" / "game", "--out", tmp_path / "packed")
+    (result,) = verify(tmp_path / "packed", Sources()).results
+    notes = " ".join(result.task.caveats(result.signature))
+    assert "older protocol lotbench-2" in notes
+    assert "Chance was not measured" in notes
+
+
+@pytest.mark.parametrize(
+    ("check", "message"),
+    [
+        ("off", "turned off"),
+        ("", "was not checked"),
+        ("recall=40/40,false_accept=40/40,rejected=0/40", "failed its check"),
+    ],
+)
+def test_a_game_whose_judge_did_not_pass_is_refused(stored_020, tmp_path, check, message):
+    task = "lotbench_text"
+    run, packed = (copy(stored_020 / kind / "game", tmp_path / kind) for kind in ("runs", "submissions"))
+    (results,) = run.rglob("results_*.json")
+    edit_json(results, lambda d: d["configs"][task]["metadata"]["signature"].update(judge_check=check))
+    edit_json(packed / "submission.json", lambda d: d["tasks"][task]["signature"].update(judge_check=check))
+    assert message in refusal("submit", run, "--out", tmp_path / "refused")
+    assert message in refusal("verify", packed)
+
+
+@pytest.mark.parametrize("name", ["game", "daeso"])
+def test_a_lotbench_run_still_has_its_prompts_checked(stored_020, tmp_path, name):
+    run = copy(stored_020 / "runs" / name, tmp_path / "run")
+    idiomalign("submit", run, "--out", tmp_path / "packed")
+    (samples,) = run.rglob("samples_*.jsonl")
+    edit_lines(samples, lambda lines: lines[0]["arguments"]["gen_args_0"].update(arg_0="Say the answer."))
+    assert "the prompt was changed" in refusal("submit", run, "--out", tmp_path / "refused")
