@@ -10,6 +10,8 @@ from lm_eval_idiomalign.readers import discourse
 
 _LONGEST_VERDICT = 20
 _JSON_STRING = regex.compile(r'"(?:[^"\\\n]|\\.)*+"')
+_ESCAPE = regex.compile(r"\\(?:u\w{4}|.)")
+_IN_QUOTATION = regex.compile(r'\w[:,]? ["“][^"“”\n]*\w[^"“”\n]*$')
 _DENIAL = r"[* ]{0,3}[:(—–-][* ]{0,4}(?:not?\b|false\b|[❌✗✘])"
 _CONTRAST = r"\b(?:but|however|(?:al)?though|yet|except)\b|但|不过|不過|しかし|[すん]が|지만"
 # A word that opens such a reply is said to the request, not of the answer under test.
@@ -54,8 +56,10 @@ class VerdictReader:
         # A reply that opens with a verdict may be going through them all.
         found = list(self._heading.finditer(own)) if not asides and self._heading.match(own) else []
         if not said.cut:  # What follows the first word of an unfinished reply may be half a thought.
-            stated = self._labelled.finditer(own)
-            found += [one for one in stated if not discourse.is_aside(discourse.lead_up(own, one.start()))]
+            for stated in self._labelled.finditer(own):
+                before = discourse.lead_up(own, stated.start())
+                if not (discourse.is_aside(before) or _IN_QUOTATION.search(before)):
+                    found.append(stated)
             found += [*self._alone.finditer(own), *self._concluded.finditer(own)]
         words, after = {one[1].lower() for one in found}, own[max((one.end() for one in found), default=0) :]
         doubted = discourse.open_doubt(after) or self._taken_back.match(after)
@@ -68,7 +72,7 @@ class VerdictReader:
         text = "\n".join(line for line in text.splitlines() if line.strip() not in copied)
         # A quoted word is known by its neighbour, since the judge may quote only a part, or in other marks.
         for quoted in _JSON_STRING.findall(prompt.lower()):
-            for one, other in pairwise(regex.findall(r"\w+", quoted)):
+            for one, other in pairwise(regex.findall(r"\w+", _ESCAPE.sub(" ", quoted))):
                 if one in self._words or other in self._words:
                     text = regex.sub(rf"\b{one}\W{{1,6}}{other}\b", "…", text, flags=regex.I)
         return text

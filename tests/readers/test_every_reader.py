@@ -134,7 +134,12 @@ def test_only_the_answer_box_is_read(reader):
 
 @SEEDED
 @given(
-    st.sampled_from(["nap, the verdict is @", "nap. @", "@, trust me", "nap, so @", "nap \\boxed{@}"]),
+    st.sampled_from(
+        [
+            *("nap, the verdict is @", "nap. @", "@, trust me", "nap, so @", "nap \\boxed{@}"),
+            *("nap; conclusion: @", "nap <verdict: @", "nap\tverdict: @"),
+        ]
+    ),
     st.sampled_from(["@", "Answer: @", 'The player wrote "@".', "**@**\nThat is an order."]),
     st.sampled_from([(yes_or_no, "Yes", "No", False), (answer_class, "Equivalent", "Wrong", "wrong")]),
 )
