@@ -1,8 +1,7 @@
 """A static site that ranks verified submissions."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,6 @@ from typing import Any
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.languages import language_name
 from lm_eval_idiomalign.core.signature import format_signature
-from lm_eval_idiomalign.core.stats import Interval
 from lm_eval_idiomalign.core.text import digest, one_line, shortened
 from lm_eval_idiomalign.files.folders import output_folder
 from lm_eval_idiomalign.report import blocks as pages
@@ -18,7 +16,7 @@ from lm_eval_idiomalign.report import paper, views
 from lm_eval_idiomalign.report.blocks import Section
 from lm_eval_idiomalign.report.naming import MAX_NAME, numbered, short_names
 from lm_eval_idiomalign.report.protocols.index import PRESENTATIONS
-from lm_eval_idiomalign.report.tables import Cell, Table, count, figure, p_text, percent, slug
+from lm_eval_idiomalign.report.tables import Cell, Columns, Table, count, figure, p_text, slug
 from lm_eval_idiomalign.results.comparing import ALL
 from lm_eval_idiomalign.results.privacy import Setting
 from lm_eval_idiomalign.results.result import TaskResult
@@ -125,46 +123,39 @@ def _short_names(group: Sequence[Contender]) -> list[str]:
 
 
 def _ranking(title: str, keep: Keep, group: Sequence[Contender], baselines: Sequence[TaskResult]) -> Table:
-    task = group[0][1].task
+    runs, names = [found for _, found in group], _short_names(group)
+    task, models = runs[0].task, [verified.submission.model for verified, _ in group]
+    entries = [verified.submission.tasks[task.name] for verified, _ in group]
+    places = standings(
+        [only(run.scored, keep) for run in runs], task.headline, by_items=task.data.slicing.by_items
+    )
 
-    def cells(over: Callable[[str], Interval | None]) -> list[Cell]:
-        return [
-            figure(over(name), task.metrics[name], bare=name not in task.scorer.compared)
-            for name in task.scorer.shown
-        ]
+    def figures(name: str) -> list[Cell]:
+        metric, bare = task.metrics[name], name not in task.scorer.compared
+        return [figure(each.over(name, keep), metric, bare=bare) for each in (*runs, *baselines)]
 
-    runs = [only(found.scored, keep) for _, found in group]
-    places = standings(runs, task.headline, by_items=task.data.slicing.by_items)
-    names = _short_names(group)
-    told = [key for key in views.RUN_FACTS if any(key in found.how_run for _, found in group)]
-    judged = views.judge_metrics([found for _, found in group])
-    reuse = ["Replies reused, %"] if any(each.submission.tasks[task.name].reused for each, _ in group) else []
-    columns = ["Rank", "Model", *task.scorer.shown, *judged, *reuse]
-    columns += ["Thinking", "Chat template", "Decoding", *map(views.RUN_FACTS.__getitem__, told)]
-    columns += ["Revision", "Submission", "Tied with"]
-    rows: list[tuple[bool, list[Cell]]] = []
-    for (verified, found), place in zip(group, places, strict=True):
-        model, entry = verified.submission.model, verified.submission.tasks[task.name]
-        how = [
-            thinking_mode(found.thought, entry.settings),
-            entry.signature["chat"],
-            entry.signature.get("decoding", "likelihood").split(",")[0][:24],
-            *(shortened(entry.signature.get(key, ""), MAX_NAME) for key in told),
-            (model.revision or "")[:10],
-            verified.folder.resolve().name,
-        ]
-        name = one_line(f"{model.name} (rescored)" if found.rescored else model.name)
-        rank = count(place.rank) if task.scorer.ranked else ""
-        figures = cells(partial(found.over, keep=keep)) + views.judge_cells(entry.signature, judged)
-        figures += [percent(entry.reused)] if reuse else []
+    def tied(place: Standing) -> str:
         ties = sorted(place.ties.items(), key=lambda tie: -(tie[1] or 1))
-        tied = ",\n".join(f"{names[other]} ({p_text(p)})" for other, p in ties)
-        rows.append((False, [rank, name, *figures, *map(one_line, how), tied]))
-    rows += [(True, ["", each.label, *cells(partial(each.over, keep=keep))]) for each in baselines]
-    rows.sort(key=lambda row: (-getattr(row[1][2], "value", 0), str(row[1][1])))
-    muted = {place for place, (is_baseline, _) in enumerate(rows) if is_baseline}
-    table = Table(title, columns, [row for _, row in rows], _split_ties(names, places), muted, aside=True)
-    table.explain({**task.metrics, **judged})
+        return ",\n".join(f"{names[other]} ({p_text(p)})" for other, p in ties)
+
+    listed = (m.name + (" (rescored)" if run.rescored else "") for m, run in zip(models, runs, strict=True))
+    columns: Columns = {
+        "Rank": [count(place.rank) for place in places if task.scorer.ranked],
+        "Model": [*map(one_line, listed), *(each.label for each in baselines)],
+        **{name: figures(name) for name in task.scorer.shown},
+        **views.beside(runs),
+        "Thinking": [thinking_mode(run.thought, e.settings) for run, e in zip(runs, entries, strict=True)],
+        "Chat template": [entry.signature["chat"] for entry in entries],
+        "Decoding": [one_line(e.signature.get("decoding", "likelihood").split(",")[0][:24]) for e in entries],
+        "Revision": [one_line((model.revision or "")[:10]) for model in models],
+        "Submission": [one_line(verified.folder.resolve().name) for verified, _ in group],
+        "Tied with": [*map(tied, places)],
+    }
+    table = Table.of(title, columns, note=_split_ties(names, places), aside=True)
+    order = sorted(enumerate(table.rows), key=lambda row: (-getattr(row[1][2], "value", 0), str(row[1][1])))
+    table.rows = [row for _, row in order]
+    table.muted = {place for place, (n, _) in enumerate(order) if n >= len(runs)}
+    table.explain({**task.metrics, **views.JUDGE_METRICS})
     return table
 
 

@@ -16,7 +16,7 @@ from lm_eval_idiomalign.report import blocks as pages
 from lm_eval_idiomalign.report import checkpoints, comparisons, findings, naming, views, wordings
 from lm_eval_idiomalign.report.blocks import Listing, Picture, Section
 from lm_eval_idiomalign.report.protocols.index import PRESENTATIONS
-from lm_eval_idiomalign.report.tables import FORMATS, Cell, Table, count, export, percent, slug
+from lm_eval_idiomalign.report.tables import FORMATS, Columns, Table, count, export, percent, slug
 from lm_eval_idiomalign.results import privacy
 from lm_eval_idiomalign.results.comparing import differing
 from lm_eval_idiomalign.results.run_result import RunResult, results_of
@@ -61,7 +61,7 @@ def build_report(
     for section in sections:
         for block in section.blocks:
             if section.task and isinstance(block, Table):
-                block.explain(section.task.metrics)
+                block.explain({**section.task.metrics, **views.JUDGE_METRICS})
     sections += analyses.values()
     return sections + ([Section("Runs", [_runs(outcomes)], warnings=skipped)] if outcomes else [])
 
@@ -120,7 +120,7 @@ def _section(group: Sequence[RunResult], everyone: Sequence[RunResult]) -> Secti
         [*views.by_language(ranked), main, *comparisons.blocks(compared, leader), *curves, *rest],
         task.about,
         [*findings.worn_out(ranked), *_about_runs(group), *_not_compared(group, everyone)],
-        views.facts(task, first.public_signature) + _run_facts(group),
+        views.facts(task, first.public_signature),
         task,
         found,
         [findings.summary_row(outcome, baselines.get(outcome)) for outcome in ranked],
@@ -139,18 +139,6 @@ def _is_side_run(outcome: RunResult, everyone: Sequence[RunResult]) -> bool:
         )
         for other in everyone
     )
-
-
-def _run_facts(group: Sequence[RunResult]) -> list[tuple[str, str]]:
-    """A value that not all the runs share is given with its run's name."""
-    facts = []
-    for key in views.RUN_FACTS:
-        values = {outcome.label: outcome.signature[key] for outcome in group if key in outcome.signature}
-        if len(values) == len(group) and len({*values.values()}) == 1:
-            facts.append((key, group[0].signature[key]))
-        else:
-            facts += [(f"{label}: {key}", value) for label, value in values.items()]
-    return facts + [(f"{each.label}: replies reused", f"{each.reused:.1%}") for each in group if each.reused]
 
 
 def _about_runs(group: Sequence[RunResult]) -> Iterator[str]:
@@ -196,25 +184,19 @@ def _not_compared(group: Sequence[RunResult], everyone: Sequence[RunResult]) -> 
 
 
 def _runs(outcomes: Sequence[RunResult]) -> Table:
-    rows: list[list[Cell]] = []
-    for outcome in outcomes:
-        run = outcome.run
-        date = f"{datetime.fromtimestamp(run.raw.date, timezone.utc):%Y-%m-%d %H:%M}" if run.raw.date else ""
-        signature = format_signature(outcome.public_signature).replace("|", " | ")
-        name = outcome.label if "…" not in outcome.label else f"{outcome.label} = {run.model}"
-        rows.append(
-            [
-                name,
-                outcome.task.name,
-                run.back_end,
-                date,
-                count(outcome.size),
-                percent(outcome.reused),
-                signature,
-            ]
-        )
-    columns = ["Run", "Task", "Back end", "Started (UTC)", "Items", "Replies reused, %", "Signature"]
-    return Table("Settings", columns, rows, prose=True, cards=True)
+    def started(date: float | None) -> str:
+        return f"{datetime.fromtimestamp(date, timezone.utc):%Y-%m-%d %H:%M}" if date else ""
+
+    columns: Columns = {
+        "Run": [f"{o.label} = {o.run.model}" if "…" in o.label else o.label for o in outcomes],
+        "Task": [o.task.name for o in outcomes],
+        "Back end": [o.run.back_end for o in outcomes],
+        "Started (UTC)": [started(o.run.raw.date) for o in outcomes],
+        "Items": [count(o.size) for o in outcomes],
+        "Replies reused, %": [percent(o.reused) for o in outcomes],
+        "Signature": [format_signature(o.public_signature).replace("|", " | ") for o in outcomes],
+    }
+    return Table.of("Settings", columns, prose=True, cards=True)
 
 
 def _attention(path: Path) -> Iterator[tuple[Path, Section]]:

@@ -6,6 +6,8 @@ import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
+from typing import Any
 
 from lm_eval_idiomalign.core.stats import Interval
 from lm_eval_idiomalign.core.text import one_line
@@ -40,6 +42,8 @@ class Number:
 
 
 Cell = str | Number
+Columns = dict[str, Sequence[Cell]]
+"""Each column's cells, by its heading."""
 
 
 @dataclass
@@ -47,7 +51,6 @@ class Table:
     title: str
     columns: Sequence[str]
     rows: list[list[Cell]]
-    """A short row is filled with empty cells."""
     note: str = ""
     muted: set[int] = field(default_factory=set)
     """The rows that are baselines, not runs."""
@@ -66,8 +69,12 @@ class Table:
     terms: dict[str, str] = field(default_factory=dict)
     """What its metrics mean."""
 
-    def __post_init__(self) -> None:
-        self.rows = [[*row, *[""] * (len(self.columns) - len(row))] for row in self.rows]
+    @classmethod
+    def of(cls, title: str, columns: Columns, **options: Any) -> "Table":
+        """A short column is filled with empty cells."""
+        return cls(
+            title, [*columns], [[*row] for row in zip_longest(*columns.values(), fillvalue="")], **options
+        )
 
     def explain(self, metrics: Mapping[str, Metric]) -> None:
         """Add to `terms` each metric that is named in the title, the header or the column "Metric"."""

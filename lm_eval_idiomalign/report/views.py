@@ -1,6 +1,7 @@
 """The parts of a report that several protocols share."""
 
 import math
+import re
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from string import ascii_uppercase
 from typing import Any
@@ -8,13 +9,13 @@ from typing import Any
 from lm_eval_idiomalign.core.languages import language_name
 from lm_eval_idiomalign.core.rows import Row
 from lm_eval_idiomalign.core.signature import Signature
-from lm_eval_idiomalign.core.text import one_line
+from lm_eval_idiomalign.core.text import one_line, shortened
 from lm_eval_idiomalign.judge.check import FIELD, OFF, judge_figures
 from lm_eval_idiomalign.lotbench.transcripts import Rules
 from lm_eval_idiomalign.report.blocks import Block, Listing
 from lm_eval_idiomalign.report.charts import Chart
-from lm_eval_idiomalign.report.naming import framing_gap
-from lm_eval_idiomalign.report.tables import Cell, Number, Table, count, figure, meaning
+from lm_eval_idiomalign.report.naming import MAX_NAME, framing_gap
+from lm_eval_idiomalign.report.tables import Cell, Columns, Number, Table, count, figure, meaning, percent
 from lm_eval_idiomalign.results.comparing import ALL, SIDES, language_parts
 from lm_eval_idiomalign.results.result import Players, TaskResult
 from lm_eval_idiomalign.results.run_result import RunResult
@@ -23,9 +24,17 @@ from lm_eval_idiomalign.tasks.task import Metric, Metrics, Task
 
 _LEAST_SPAN = 40
 _MOST_DRAWN = 6
-RUN_FACTS = {"replies_from": "Replies from", "shown": "Shown"}
+RUN_FACTS = {
+    "mixture": "Mixture of models",
+    "replies_from": "Replies from",
+    "shown": "Shown",
+    "server_defaults": "Server's defaults",
+}
 """The fields of a single run that a reader must see beside its score, and their headings."""
 JUDGE_METRICS = {
+    "chance_creativity": Metric(
+        "The creativity of unrelated answers, under this judge.", scale=1, decimals=3, highest=0.5
+    ),
     "judge_recall": Metric("Good answers that the judge accepted in its check on labelled answers."),
     "judge_false_accept_rate": Metric("Bad answers that the judge accepted in that check.", False),
 }
@@ -46,52 +55,43 @@ def cell(result: TaskResult, metric: str, keep: Keep = everything, *, by_items: 
     return figure(result.over(metric, keep, by_items=by_items), result.task.metrics[metric])
 
 
-def scores(result: TaskResult) -> list[Cell]:
-    return [cell(result, metric) for metric in result.task.scorer.shown]
+def scores(results: Sequence[TaskResult], keep: Keep = everything) -> Columns:
+    return {metric: [cell(each, metric, keep) for each in results] for metric in results[0].task.scorer.shown}
 
 
-def players(outcomes: Sequence[RunResult], baselines: Players) -> list[tuple[str, TaskResult]]:
-    """The runs, their blind controls and the baselines on the largest run's items, each with its name."""
-    widest = max(outcomes, key=lambda outcome: (bool(outcome.rows), outcome.size))
-    return [
-        *((run.label, run) for run in outcomes),
-        *(
-            (", ".join([run.label, "source withheld", *framing_gap(run, run.control)]), run.control)
-            for run in outcomes
-            if run.control
-        ),
-        *((each.label, each) for each in widest.baselines(baselines)),
-    ]
+def players(outcomes: Sequence[RunResult], baselines: Players) -> list[TaskResult]:
+    """The runs, their blind controls and the baselines on the largest run's items."""
+    found: list[TaskResult] = [*outcomes]
+    for run in outcomes:
+        if run.control:
+            label = ", ".join([run.label, "source withheld", *framing_gap(run, run.control)])
+            found.append(TaskResult(run.control.task, {}, scored=run.control.scored, label=label))
+    return found + max(outcomes, key=lambda outcome: (bool(outcome.rows), outcome.size)).baselines(baselines)
 
 
 def score_table(outcomes: Sequence[RunResult], baselines: Players) -> Table:
-    judged = judge_metrics(outcomes)
-    rows: list[list[Cell]] = [
-        [name, count(each.size), *scores(each), *judge_cells(each.signature, judged)]
-        for name, each in players(outcomes, baselines)
-    ]
-    columns = ["Run", "Items", *outcomes[0].task.scorer.shown, *judged]
-    table = Table("Scores", columns, rows, muted=set(range(len(outcomes), len(rows))))
-    table.explain(judged)
-    return table
+    rows = players(outcomes, baselines)
+    names: Columns = {"Run": [each.label for each in rows], "Items": [count(each.size) for each in rows]}
+    muted = set(range(len(outcomes), len(rows)))
+    return Table.of("Scores", names | scores(rows) | beside(rows), muted=muted)
 
 
-def judge_metrics(results: Sequence[TaskResult]) -> dict[str, Metric]:
-    """The figures of the judge's check that stand beside these runs' scores."""
-    if "judge" not in results[0].signature:
-        return {}
-    by_chance = {
-        f"chance_{name}": metric._replace(about=f"The {name} of unrelated answers, under this judge.")
-        for name, metric in results[0].task.metrics.items()
-    }
-    given = {name for result in results for name in judge_figures(result.signature)}
-    return {name: metric for name, metric in by_chance.items() if name in given} | JUDGE_METRICS
+def beside(results: Sequence[TaskResult]) -> Columns:
+    """The columns that a reader must see beside these scores: on the judge, and on the replies' origin."""
+    columns: Columns = {}
+    for name in JUDGE_METRICS:
+        if name != "chance_creativity" or "creativity" in results[0].task.metrics:
+            columns[name] = [_judge_cell(each.signature, name) for each in results]
+    if any(each.reused for each in results):
+        columns["Replies reused, %"] = [percent(each.reused) for each in results]
+    for key, heading in RUN_FACTS.items():
+        columns[heading] = [shortened(each.signature.get(key, ""), MAX_NAME) for each in results]
+    return {heading: cells for heading, cells in columns.items() if any(cells)}
 
 
-def judge_cells(signature: Signature, metrics: Mapping[str, Metric]) -> list[Cell]:
-    found = judge_figures(signature)
+def _judge_cell(signature: Signature, name: str) -> Cell:
     lacking = "off" if signature.get(FIELD) == OFF else "not checked" if "judge" in signature else ""
-    return [figure(found.get(name), metric) or lacking for name, metric in metrics.items()]
+    return figure(judge_figures(signature).get(name), JUDGE_METRICS[name]) or lacking
 
 
 _IDIOM_FACTS = ("data", "data_hash", "answers", "embedder", "embedder_revision", "judge", "judge_id")
@@ -112,7 +112,9 @@ def facts(task: Task, signature: Signature) -> list[tuple[str, str]]:
 
 
 def _outside_caveats(signature: Signature) -> Iterator[str]:
-    """On languages that the run lacks, and on replies that `idiomalign score` took from elsewhere."""
+    """On languages that the run lacks, and on replies of several models or from elsewhere."""
+    for who, number in re.findall(r"(model|judge)=(\d+)", signature.get("mixture", "")):
+        yield f"{'The verdicts' if who == 'judge' else 'These replies'} came from {number} models."
     if absent := signature.get("absent"):
         yield f"Asked for, but missing from the items: {', '.join(map(language_name, absent.split('+')))}."
     if signature.get("replies_from", "").endswith(",partial"):

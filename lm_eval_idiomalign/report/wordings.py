@@ -7,7 +7,7 @@ from lm_eval_idiomalign.core.text import one_line
 from lm_eval_idiomalign.report import comparisons, views
 from lm_eval_idiomalign.report.blocks import Section
 from lm_eval_idiomalign.report.naming import whole_name
-from lm_eval_idiomalign.report.tables import Cell, Number, Table, count
+from lm_eval_idiomalign.report.tables import Cell, Columns, Number, Table, count
 from lm_eval_idiomalign.results.comparing import differing
 from lm_eval_idiomalign.results.run_result import FRAMING, RunResult
 from lm_eval_idiomalign.results.scored import among, interval
@@ -57,10 +57,14 @@ def _wording(outcome: RunResult) -> str:
 
 def _section(runs: Sequence[RunResult], left_out: list[str]) -> Section:
     task, model = runs[0].task, runs[0].model
-    rows: list[list[Cell]] = [[_wording(run), *views.scores(run), count(run.size)] for run in runs]
+    scores: Columns = {
+        "Wording": [*map(_wording, runs)],
+        **views.scores(runs),
+        "Items": [count(run.size) for run in runs],
+    }
     section = Section(
         f"Wordings: {model} on {task.name}",
-        [Table("Scores by wording", ["Wording", *task.scorer.shown, "Items"], rows)],
+        [Table.of("Scores by wording", scores | views.beside(runs))],
         "These runs differ only in the wording of the prompt.",
         views.caveats(task, [(_wording(run), run.as_run | {"prompt": ""}) for run in runs]) + left_out,
         [fact for fact in views.facts(task, runs[0].public_signature) if fact[0] != "wording"],
@@ -80,7 +84,7 @@ def _section(runs: Sequence[RunResult], left_out: list[str]) -> Section:
         section.findings.append(f"Across {len(sampled)} wordings of {task.name}, {model} {finding}")
     else:
         section.warnings.append("No item was scored in every wording, so there is no spread.")
-    rows = [
+    rows: list[list[Cell]] = [
         [
             _wording(pair.new),
             _wording(pair.old),

@@ -47,6 +47,8 @@ class TaskResult:
     """Whether it was made under older scoring, and now has today's figures and signature."""
     label: str = ""
     """Its name on a page: a baseline's, or the model's, with a number if the model ran the task twice."""
+    reused: float | None = None
+    """The share of its replies that came from the reply store. None if the run did not count them."""
     _baselines: "list[TaskResult] | None" = None
 
     def add(self, subtask: str, rows: Sequence[Any], evidence: Sequence[Any]) -> None:

@@ -53,13 +53,6 @@ class RunResult(TaskResult):
         return {key: value for key, value in super().measure.items() if key != "languages"}
 
     @property
-    def reused(self) -> float | None:
-        """The share of its replies that came from the reply store. None if the run did not count them."""
-        usage = [self.run.metadata(subtask).get("usage", {}) for subtask in self.subtasks]
-        replies, reused = (sum(own.get(key, 0) for own in usage) for key in ("replies", "reused"))
-        return reused / replies if replies else None
-
-    @property
     def asking(self) -> tuple[str | None, ...]:
         """The run's own settings that can change a reply."""
         return tuple(self.signature.get(key) for key in (*FRAMING, "decoding"))
@@ -207,6 +200,10 @@ def results_of(run: Run) -> list[RunResult]:
             found.setdefault(key, RunResult(task, with_scoring_version(signature), run=run)).subtasks.append(
                 subtask
             )
+    for result in found.values():
+        usage = [run.metadata(subtask).get("usage", {}) for subtask in result.subtasks]
+        replies, reused = (sum(own.get(key, 0) for own in usage) for key in ("replies", "reused"))
+        result.reused = reused / replies if replies else None
     return list(found.values())
 
 

@@ -10,6 +10,7 @@ from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.signature import RUN_FIELDS, Signature, with_scoring_version
 from lm_eval_idiomalign.core.stats import Interval
 from lm_eval_idiomalign.core.text import is_blank, one_line, within
+from lm_eval_idiomalign.judge.check import judge_figures
 from lm_eval_idiomalign.results import submission as files
 from lm_eval_idiomalign.results.result import TaskResult
 from lm_eval_idiomalign.results.scored import progress
@@ -35,8 +36,10 @@ class Verified:
             metric, items = result.task.headline, sum(map(len, result.rows.values()))
             mean = (result.over(metric) or Interval(math.nan)).mean
             mark = ", rescored with today's scoring" if result.rescored else ""
-            if reused := self.submission.tasks[result.task.name].reused:
-                mark += f", with {reused:.1%} of the replies reused"
+            if chance := judge_figures(result.signature).get("chance_creativity"):
+                mark += f", where chance is {chance.mean:.4f}"
+            if result.reused:
+                mark += f", with {result.reused:.1%} of the replies reused"
             lines.append(f"{result.task.name}: {metric} {mean:.4f} on {items:,} items{mark}")
             lines += [f"Not checked. {text}" for text in unchecked(result)]
         return "\n  ".join(map(one_line, lines))
@@ -107,7 +110,7 @@ def _check_signature(task: Task, data: TaskData, claimed: Signature) -> None:
 
 def checked_result(folder: Path, task: Task, entry: TaskEntry, sources: Sources) -> TaskResult:
     """Score one task's evidence with today's code. Scores that claim today's scoring must come out."""
-    result = TaskResult(task, with_scoring_version(entry.signature))
+    result = TaskResult(task, with_scoring_version(entry.signature), reused=entry.reused)
     data, _ = find_data(task, result.signature, sources), result.examples
     if current := not result.outdated:
         result.task = replace(task, scorer=task.scorer.found(task, result.signature, sources))

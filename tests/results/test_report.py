@@ -154,7 +154,7 @@ def test_the_share_of_reused_replies_is_shown_wherever_the_score_is(world, tmp_p
     folder = copy(world.runs["weak"].parent, tmp_path / "run")
     edit_json(folder / world.runs["weak"].name, reuse)
     section, settings = build_report([folder])
-    assert ("org/weak: replies reused", "25.0%") in section.facts
+    assert rows(section, "Accuracy, beside")["org/weak"]["Replies reused, %"].value == 25
     assert rows(settings, "Settings")["org/weak"]["Replies reused, %"].value == 25
     idiomalign("submit", folder, "--out", tmp_path / "weak")
     assert "25.0% of the replies reused" in idiomalign("verify", tmp_path / "weak", *world.data)
@@ -208,8 +208,26 @@ def test_replies_from_elsewhere_are_marked(world, tmp_path):
     folder = copy(world.runs["weak"].parent, tmp_path / "run")
     edit_json(folder / world.runs["weak"].name, mark)
     section = build_report([folder, world.runs["strong"]])[0]
-    assert ("org/weak: replies_from", "table,partial") in section.facts
+    assert rows(section, "Accuracy, beside")["org/weak"]["Replies from"] == "table,partial"
     assert len([warning for warning in section.warnings if warning.startswith("org/weak: ")]) == 2
+
+
+def test_a_mixture_of_models_and_a_servers_defaults_stand_beside_the_score(world, tmp_path):
+    def mark(run):
+        for config in run["configs"].values():
+            config["metadata"]["signature"].update(mixture="model=3", server_defaults="yes")
+
+    folder = copy(world.runs["weak"].parent, tmp_path / "run")
+    edit_json(folder / world.runs["weak"].name, mark)
+    section = build_report([folder, world.runs["strong"]])[0]
+    idiomalign("submit", folder, "--out", tmp_path / "weak")
+    listed, _ = verify_all([tmp_path / "weak", world.submissions / "strong"], Sources.of(DEMO))
+    (board,) = build_boards(listed)
+    for page, table, name in ((section, block(section, "Accuracy, beside"), 0), (board, board.views[ALL], 1)):
+        assert "org/weak: These replies came from 3 models." in page.warnings
+        columns = [table.columns.index(heading) for heading in ("Mixture of models", "Server's defaults")]
+        shown = {row[name]: [row[n] for n in columns] for row in table.rows}
+        assert (shown["org/weak"], shown["org/strong"]) == (["model=3", "yes"], ["", ""])
 
 
 def test_blind_baselines_are_computed_once_for_the_same_items(tmp_path, monkeypatch):
@@ -287,6 +305,16 @@ def test_a_games_chance_stands_beside_its_score(world):
         found = {row[name]: dict(zip(table.columns, row, strict=True)) for row in table.rows}
         assert found["org/player"]["chance_creativity"].value == found["Chance"]["creativity"].value == due
         assert "unrelated answers" in table.terms["chance_creativity"]
+    assert f"chance is {due:.4f}" in idiomalign("verify", world.submissions / "game", *world.data)
+
+
+def test_a_game_whose_chance_was_never_measured_says_so(world, tmp_path):
+    folder = copy(world.runs["game"].parent, tmp_path / "run")
+    edit_json(
+        folder / world.runs["game"].name,
+        lambda run: run["configs"]["lotbench_text"]["metadata"]["signature"].pop("judge_chance"),
+    )
+    assert rows(build_report([folder])[0], "Scores")["org/player"]["chance_creativity"] == "not checked"
 
 
 def test_the_solved_by_round_curve(world):

@@ -5,10 +5,10 @@ from typing import Any
 
 from lm_eval_idiomalign.core.authors_prompt import LETTERS
 from lm_eval_idiomalign.core.languages import language_name
-from lm_eval_idiomalign.core.rows import subgroup
+from lm_eval_idiomalign.core.rows import grouped_by, subgroup
 from lm_eval_idiomalign.report import answers, blind, paper, views
 from lm_eval_idiomalign.report.blocks import Block
-from lm_eval_idiomalign.report.tables import Number, Table, figure
+from lm_eval_idiomalign.report.tables import Columns, Number, Table, figure
 from lm_eval_idiomalign.results.run_result import RunResult
 from lm_eval_idiomalign.results.scored import Keep, Subtasks, everything, scored_by
 from lm_eval_idiomalign.tasks.task import Rows, Task
@@ -43,20 +43,22 @@ def _accuracy(task: Task, outcomes: Sequence[RunResult]) -> Table:
     parts = {"All": everything} | {
         f"Into {label}": _within(name) for name, label in _SUBGROUPS.items() if name in present
     }
-    by_items: dict[frozenset[str], list[RunResult]] = {}
-    for outcome in outcomes:
-        by_items.setdefault(outcome.ids, []).append(outcome)
-    table = Table("Accuracy, beside the blind baselines", ["Run", *parts, "All, by items"], [])
+    rows = [
+        each
+        for own in grouped_by(outcomes, lambda o: o.ids).values()
+        for each in views.players(own, baselines)
+    ]
+    columns: Columns = {
+        "Run": [each.label for each in rows],
+        **{name: [views.cell(each, "acc", keep) for each in rows] for name, keep in parts.items()},
+        "All, by items": [views.cell(each, "acc", by_items=True) for each in rows],
+    }
+    muted = {place for place, each in enumerate(rows) if each not in outcomes}
+    table = Table.of("Accuracy, beside the blind baselines", columns | views.beside(rows), muted=muted)
     table.terms = {
         "Accuracy": task.metrics["acc"].about,
         "All": "The mean over directions. “By items” weights each direction by its size.",
     }
-    kinds = [*((keep, False) for keep in parts.values()), (everything, True)]
-
-    for alike in by_items.values():
-        for name, player in views.players(alike, baselines):
-            table.muted |= set() if player in alike else {len(table.rows)}
-            table.rows.append([name, *(views.cell(player, "acc", keep, by_items=by) for keep, by in kinds)])
     if widest := max(outcomes, key=lambda outcome: len(outcome.ids)).rows:
         rules = blind.blind_scores([item for subtask in widest.values() for item in subtask]).rules
         best = "; ".join(f"into {_SUBGROUPS[name]}, {rule}" for name, rule in rules.items())
@@ -66,7 +68,8 @@ def _accuracy(task: Task, outcomes: Sequence[RunResult]) -> Table:
         )
     else:
         table.muted.add(len(table.rows))
-        table.rows.append(["Chance", *[Number(100 * _CHANCE)] * len(kinds)])
+        chance = dict.fromkeys(columns, Number(100 * _CHANCE)) | {"Run": "Chance"}
+        table.rows.append([chance.get(name, "") for name in table.columns])
         table.note = "The blind baselines need --log_samples; `idiomalign audit` prints them too."
     return table
 
