@@ -61,8 +61,12 @@ def test_from_a_spreadsheet_to_a_score(tmp_path, monkeypatch):
     }
 
 
-def test_the_table_of_ready_made_pairs(tmp_path):
-    (tmp_path / "pairs.csv").write_text(READY_MADE, "utf-8")
-    build([str(tmp_path / "pairs.csv")], tmp_path / "out", WordEmbedder())
-    found = {(pair.source_idiom, pair.confirmed) for pair in open_benchmark(tmp_path / "out").pairs()}
-    assert found == {("rompere il ghiaccio", True), ("break the ice", True)}
+def test_a_private_set_of_ready_made_pairs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(vectors, "load_embedder", lambda spec: WordEmbedder())
+    Path("private.csv").write_text(READY_MADE, "utf-8")
+    make, score = map(shlex.split, re.findall(r"```sh\n(.+?)```", PAGE, re.S)[0].splitlines())
+    idiomalign(*make[1:])
+    assert [pair.confirmed for pair in open_benchmark("private").pairs()] == [True] * 8
+    monkeypatch.setenv(*score[0].split("="))
+    assert [count["effective"] for count in evaluate("dummy", score[-1])["n-samples"].values()] == [4, 4]

@@ -6,7 +6,7 @@ from lm_eval_idiomalign.core.settings import KEYS
 from lm_eval_idiomalign.tasks.registry import all_tasks
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def test_the_list_of_tasks_is_current_and_whole():
