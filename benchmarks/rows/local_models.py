@@ -31,7 +31,7 @@ SERVER_TARGET = 2
 _DRAFTS = (
     "--spec-type ngram-mod --spec-ngram-mod-n-match 8 --spec-ngram-mod-n-min 1 --spec-ngram-mod-n-max 18"
 )
-# The fastest slots and options of llama-server that were found on the machine of docs/performance.md.
+# The fastest slots and options of llama-server that were found on the machine of docs/measurements.md.
 SERVER_SETTINGS = {
     LETTER: (1, "-cram 0"),
     CHOICE: (4, f"-cram 0 -kvu {_DRAFTS}"),

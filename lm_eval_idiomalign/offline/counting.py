@@ -14,7 +14,7 @@ from lm_eval_idiomalign.lotbench.transcripts import Round
 from lm_eval_idiomalign.lotbench.triples import Triple
 from lm_eval_idiomalign.offline.job import Part, Turns
 
-# Fitted to OpenAI's o200k_base on the release's prompts. docs/budget.md gives the error.
+# Fitted to OpenAI's o200k_base on the release's prompts. docs/measurements.md gives the error.
 _PER_ASCII, _PER_OTHER, _PER_LINE = 0.216, 1.35, 1.07
 _PER_MESSAGE, _PER_CALL = 4, 3
 _GUESS, _QUESTION, _VERDICT = "a wrong guess", "Is it something that people use at home?", "Yes."
