@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import NamedTuple
 
-from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.replies import Ask, Forget, Question, forget_nothing
+from lm_eval_idiomalign.files.failures import failing
 
 _ROLE = "IDIOMALIGN_WRITER"
 
@@ -27,7 +27,7 @@ def open_writer(
     # The run is never finished, so a later build pays only for the rows that changed.
     session = Session.named(adapter, ("writer", back_end, model_args, gen_kwargs))
     with closing(session.store):
-        with _failures(f"Cannot load --model {back_end}", "Check --model_args."):
+        with failing(f"Cannot load --model {back_end}", "Check --model_args."):
             model = session.open_model(back_end, adapter.read_arguments(model_args, "--model_args"), _ROLE)
             settings = adapter.read_arguments(gen_kwargs, "--gen_kwargs")
             ask_model = model.asker(settings)
@@ -36,18 +36,7 @@ def open_writer(
 
         def ask(questions: Sequence[Question]) -> list[str]:
             advice = "Its replies so far are saved: run the command again."
-            with _failures(f"The model {model.name} failed", advice):
+            with failing(f"The model {model.name} failed", advice):
                 return ask_model(questions)
 
         yield Writer(model.name, ask, lambda questions: model.forget(questions, settings))
-
-
-@contextmanager
-def _failures(what: str, advice: str) -> Iterator[None]:
-    try:
-        yield
-    except IdiomAlignError:
-        raise
-    except Exception as error:  # Back ends share no error type.
-        cause = " ".join(str(error).split())[:300]
-        raise IdiomAlignError(f"{what} ({type(error).__name__}: {cause}). {advice}") from error

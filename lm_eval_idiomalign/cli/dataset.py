@@ -217,18 +217,18 @@ def publish(
     ] = False,
 ) -> None:
     """Upload a dataset repo to the Hub in one commit, and then its eval.yaml."""
-    from idiomalign_builder.repo import publish as hub
-    from idiomalign_builder.repo.hub_benchmark import EVAL_FILE, STILL_TO_REQUEST
+    from idiomalign_builder.repo.card import EVAL_FILE, STILL_TO_REQUEST
+    from idiomalign_builder.repo.publish import Upload
 
-    upload = hub.plan_upload(folder, repo_id, public, allow_unlicensed)
+    upload = Upload(folder, repo_id, public, allow_unlicensed)
     what = f"{len(upload.files)} files to the {'public' if public else 'private'} dataset {repo_id}"
     if dry_run:
         for name, data in (upload.files | {EVAL_FILE: upload.eval_file}).items():
             print(f"{len(data):>12,}  {name}")
         print(f"Would upload {what}, and then {EVAL_FILE}. The Hub was not contacted.\n{STILL_TO_REQUEST}")
     else:
-        print(f"Uploaded {what}: {hub.publish(upload, repo_id, public, allow_unlicensed)}")
-        print(hub.publish_eval_file(upload, repo_id))
+        print(f"Uploaded {what}: {upload.send()}")
+        print(upload.send_eval_file())
 
 
 def _listed(values: list[str] | None) -> list[str]:

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from lm_eval_idiomalign.core.languages import language_name
+from lm_eval_idiomalign.core.rows import grouped_by
 from lm_eval_idiomalign.generation.prompts import CONDITIONS
 from lm_eval_idiomalign.generation.scorer import IdiomScorer
-from lm_eval_idiomalign.tasks.registry import BUNDLES, all_tasks, task_named
+from lm_eval_idiomalign.tasks.registry import BUNDLES, all_tasks
 from lm_eval_idiomalign.tasks.task import Metric, Task
 
 _INTRO = """\
@@ -46,17 +47,14 @@ def _tasks() -> Iterator[str]:
 def _metrics() -> Iterator[str]:
     yield "## Metrics"
     yield "Each has a standard error. A rate runs from 0 to 1 in the results, and pages show it times 100."
-    alike: dict[tuple[tuple[str, Metric], ...], list[str]] = {}
-    for task in all_tasks():
-        alike.setdefault(tuple(_own_metrics(task).items()), []).append(task.name)
-    for metrics, names in alike.items():
-        yield f"### {_listed(names)}"
+    for metrics, tasks in grouped_by(all_tasks(), lambda task: tuple(_own_metrics(task).items())).items():
+        yield f"### {_listed(task.name for task in tasks)}"
         rows = (
             [f"`{name}`", each.about, "Higher" if each.higher_is_better else "Lower"]
             for name, each in metrics
         )
         yield _table(["Metric", "Meaning", "Better"], rows)
-        if task_named(names[0]).protocol == "generation":
+        if tasks[0].protocol == "generation":
             yield (
                 "A task with both conditions reports each metric twice, ending in `_nogloss` and `_gloss`, "
                 "and adds the gains. The metrics of the judge's verdicts need `idiomalign_judge`."

@@ -5,10 +5,10 @@ import io
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from uuid import uuid4
 
 from lm_eval_idiomalign.core.settings import cache_dir
 from lm_eval_idiomalign.data.download import Pin, PinnedCommit, download, read_own_copy
+from lm_eval_idiomalign.files.folders import replacing
 from lm_eval_idiomalign.files.pixels import plain_picture
 
 SOURCE = PinnedCommit(
@@ -35,8 +35,6 @@ def read_cartoons(pins: Sequence[Pin]) -> list[bytes]:
     paths = {pin: cache_dir() / "cartoons" / f"{pin.sha256[:16]}-{MAX_SIDE}.jpg" for pin in pins}
     new = [pin for pin, path in paths.items() if not path.is_file()]
     for pin, original in zip(new, read_files(new), strict=True):
-        partial = paths[pin].with_name(uuid4().hex)  # Ranks may scale one picture at the same time.
-        partial.parent.mkdir(parents=True, exist_ok=True)
-        plain_picture(original, MAX_SIDE).save(partial, "JPEG", quality=90)
-        partial.replace(paths[pin])
+        with replacing(paths[pin]) as draft:  # Ranks may scale one picture at the same time.
+            plain_picture(original, MAX_SIDE).save(draft, "JPEG", quality=90)
     return [paths[pin].read_bytes() for pin in pins]

@@ -4,10 +4,10 @@ import csv
 from importlib.resources import files
 from itertools import combinations
 
-from lm_eval_idiomalign.core.authors_prompt import render_prompt
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.rows import OPTION_TYPES, Item, Pair, R, both_directions, by_direction, row_ids
 from lm_eval_idiomalign.core.text import digest
+from lm_eval_idiomalign.shortcuts.layouts import arranged
 
 Entry = dict[str, str]
 """A line of demo.tsv: one meaning's idiom in one language."""
@@ -64,17 +64,9 @@ def _item(source: Entry, target: Entry, distractors: Entry, answer: int) -> Item
     ids = row_ids(source["lang"], source["idiom"], target["lang"], target["idiom"])
     types = sorted(OPTION_TYPES[1:], key=lambda kind: digest([ids[0], kind]))
     types.insert(answer, "reference")
-    a, b, c, d = (target["idiom"] if kind == "reference" else distractors[kind] for kind in types)
-    return Item(
-        *ids,
-        source["lang"],
-        target["lang"],
-        source["idiom"],
-        (a, b, c, d),
-        (types[0], types[1], types[2], types[3]),
-        answer,
-        render_prompt(source["idiom"], source["lang"], target["lang"], (a, b, c, d)),
-    )
+    options = target["idiom"], distractors["lt"], distractors["lc"], distractors["ca"]
+    item = Item(*ids, source["lang"], target["lang"], source["idiom"], options, OPTION_TYPES, 0, "")
+    return arranged(item, tuple(types))
 
 
 def _interleaved(rows: list[R]) -> list[R]:

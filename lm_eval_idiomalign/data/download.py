@@ -4,7 +4,6 @@ import hashlib
 import os
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -26,8 +25,7 @@ _RETRIES = 2
 _TIMEOUT = 30
 
 
-@dataclass(frozen=True)
-class PinnedCommit:
+class PinnedCommit(NamedTuple):
     repo: str
     """`owner/name` on GitHub."""
     commit: str

@@ -1,6 +1,6 @@
 """What all embedders share: unit rows, each distinct text once, and progress."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,25 +36,20 @@ class Embedder:
         rows = {text: row for row, text in enumerate(distinct)}
         return vectors[[rows.get(text, -1) for text in texts]]
 
-    def remember(self, texts: Iterable[str]) -> Mapping[str, Vectors]:
-        """Vectors by text, for `texts` and more. They are kept, since later calls repeat many."""
-        new = [text for text in dict.fromkeys(texts) if text not in self._kept]
-        self._kept.update(zip(new, self.embed(new), strict=True))
-        return self._kept
-
     def forget(self) -> None:
         self._kept = {}
 
     def cosines(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
-        """The cosine of each pair of texts."""
+        """The cosine of each pair of texts. Their vectors are kept, since later calls repeat many."""
         unsettled = (pair for pair in pairs if pair[0] != pair[1] and pair[0].strip() and pair[1].strip())
-        known = self.remember(text for pair in unsettled for text in pair)
+        new = list(dict.fromkeys(text for pair in unsettled for text in pair if text not in self._kept))
+        self._kept.update(zip(new, self.embed(new), strict=True))
 
         def cosine(a: str, b: str) -> float:
             if not (a.strip() and b.strip()):
                 return 0.0
             # Digits past the sixth depend on the batch that a text was in.
-            return 1.0 if a == b else min(1.0, round(float(known[a] @ known[b]), 6))
+            return 1.0 if a == b else min(1.0, round(float(self._kept[a] @ self._kept[b]), 6))
 
         return [cosine(a, b) for a, b in pairs]
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError, require
-from lm_eval_idiomalign.core.secrets import hide
 from lm_eval_idiomalign.core.text import digest
 from lm_eval_idiomalign.embedding.embedder import Embedder, Vectors
 from lm_eval_idiomalign.embedding.onednn import use_onednn
+from lm_eval_idiomalign.files.failures import failing
 from lm_eval_idiomalign.files.folders import file_hash
 
 DEVICE_VARIABLE = "IDIOMALIGN_EMBEDDER_DEVICE"
@@ -27,11 +27,9 @@ def open_hub_model(name: str, revision: str) -> Embedder:
     require("sentence_transformers", "hf", "An embedder that is not an endpoint")
     from huggingface_hub import snapshot_download
 
-    try:
+    with failing(f"Cannot load the embedder {name}@{revision}", _FORMS):
         # A snapshot's folder is named after its commit, also when it is found offline.
         commit = Path(snapshot_download(name, revision=revision, allow_patterns="config.json")).name
-    except Exception as error:
-        raise _unusable(f"{name}@{revision}", error) from error
     return _open(name, name, commit, revision=commit)
 
 
@@ -55,15 +53,13 @@ def _fingerprint(folder: Path) -> str:
 def _open(source: str, name: str, version: str, **options: str) -> Embedder:
     from sentence_transformers import SentenceTransformer
 
-    try:
+    with failing(f"Cannot load the embedder {source}", _FORMS):
         load = partial(SentenceTransformer, source, **options)
         model = _or_on_cpu(
             partial(load, device=os.environ.get(DEVICE_VARIABLE) or None), partial(load, device="cpu")
         )
         use_onednn(model)
         return Embedder(name, version, partial(_encode, model))
-    except Exception as error:  # The libraries share no error type.
-        raise _unusable(source, error) from error
 
 
 def _or_on_cpu(work: Callable[[], Any], on_cpu: Callable[[], Any]) -> Any:
@@ -78,11 +74,6 @@ def _or_on_cpu(work: Callable[[], Any], on_cpu: Callable[[], Any]) -> Any:
             raise
         logging.getLogger("lm_eval.idiomalign").warning("The GPU is full, so the embedder runs on the CPU.")
     return on_cpu()
-
-
-def _unusable(source: str, error: Exception) -> IdiomAlignError:
-    cause = " ".join(hide(str(error)).split())[:300]
-    return IdiomAlignError(f"Cannot load the embedder {source} ({type(error).__name__}: {cause}). {_FORMS}")
 
 
 def _encode(model: Any, texts: Sequence[str]) -> Iterator[tuple[Sequence[int], Vectors]]:

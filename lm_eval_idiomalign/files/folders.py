@@ -7,6 +7,7 @@ folder itself stays: it may be a Git checkout, a mount point or the working dire
 import hashlib
 import os
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ import filelock
 import msgspec
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.files.failures import failing
 
 LEDGER = ".idiomalign-files"
 _WORK = ".idiomalign-work"
@@ -38,6 +40,15 @@ def file_hash(path: Path) -> str:
 def file_hashes(folder: Path) -> dict[str, str]:
     """The SHA-256 of each file under `folder`, by its relative path."""
     return {name: file_hash(folder / name) for name in _names(folder)}
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a file that takes the place of `path` once it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".idiomalign-") as folder:
+        yield Path(folder, path.name)
+        Path(folder, path.name).replace(path)
 
 
 @contextmanager
@@ -130,10 +141,8 @@ def _undo(folder: Path) -> None:
 
 
 def _read_ledger(path: Path) -> _Ledger:
-    try:
+    with failing(f"{path} is damaged", "Choose another folder."):
         return msgspec.json.decode(path.read_bytes(), type=_Ledger)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise IdiomAlignError(f"{path} is damaged ({error}). Choose another folder.") from None
 
 
 def _names(folder: Path) -> list[str]:

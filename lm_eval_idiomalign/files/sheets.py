@@ -1,13 +1,12 @@
 """Writing tables for people to fill in. Text stays text: no cell becomes a formula or a link."""
 
 import csv
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.files.folders import replacing
 
 Cell = str | int | float | None
 MAX_CELL = 32_767
@@ -38,7 +37,7 @@ def write_table(path: Path, title: str, sheet: Sheet) -> None:
         write_workbook(path, {title: sheet})
     elif suffix in _SEPARATORS:
         # Without the byte order mark, Excel does not read UTF-8.
-        with _replacing(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
+        with replacing(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
             writer = csv.writer(file, delimiter=_SEPARATORS[suffix])
             writer.writerow(column.heading for column in sheet.columns)
             writer.writerows(map(_disarmed, row) for row in sheet.rows)
@@ -49,7 +48,7 @@ def write_table(path: Path, title: str, sheet: Sheet) -> None:
 def write_workbook(path: Path, sheets: Mapping[str, Sheet]) -> None:
     import xlsxwriter
 
-    with _replacing(path) as draft, xlsxwriter.Workbook(draft, {"tmpdir": draft.parent}) as book:
+    with replacing(path) as draft, xlsxwriter.Workbook(draft, {"tmpdir": draft.parent}) as book:
         for title, sheet in sheets.items():
             _fill(book, book.add_worksheet(title), sheet, f"{path}, sheet {title!r}")
 
@@ -87,12 +86,3 @@ def _fill(book: Any, page: Any, sheet: Sheet, place: str) -> None:
 
 def _disarmed(cell: Cell) -> Cell:
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    """Yield a file that takes the place of `path` once it is whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".idiomalign-") as folder:
-        yield Path(folder, path.name)
-        Path(folder, path.name).replace(path)

@@ -7,7 +7,6 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -27,6 +26,7 @@ from lm_eval_idiomalign.files.columns import (
     nearest_header,
     too_many_rows,
 )
+from lm_eval_idiomalign.files.failures import failing
 
 MAX_BYTES = 256 << 20
 ERROR_VALUE = regex.compile(r"#[¡¿]?\p{Lu}[\p{Lu}\d/_]+[!?]?|\p{L}+ ?[:：] ?5[0-4]\d")
@@ -163,7 +163,7 @@ def _workbook(data: bytes, name: str, kinds: Sequence[Columns]) -> Iterator[Reco
     """The rows of each sheet that has the columns."""
     import openpyxl
 
-    with _reading_workbook(name):
+    with failing(f"{name} is not a readable xlsx workbook"):
         parts = zipfile.ZipFile(io.BytesIO(data)).infolist()
         _check_size(sum(part.file_size for part in parts if part.filename.endswith(".xml")), name)
         with warnings.catch_warnings():
@@ -208,20 +208,10 @@ def _sheet_rows(sheet: Any, name: str, first: int, last: int, width: int | None 
     from openpyxl.utils.escape import unescape
 
     sheet.reset_dimensions()  # exporters often state a wrong size
-    with _reading_workbook(name):
+    with failing(f"{name} is not a readable xlsx workbook"):
         for line, cells in enumerate(sheet.iter_rows(first, last, 1, width, values_only=True), first):
             if cells.count(None) < len(cells):
                 yield line, [unescape(cell) if isinstance(cell, str) else cell for cell in cells]
-
-
-@contextmanager
-def _reading_workbook(name: str) -> Iterator[None]:
-    try:
-        yield
-    except IdiomAlignError:
-        raise
-    except Exception as error:  # openpyxl has no error type of its own for a damaged file
-        raise IdiomAlignError(f"{name} is not a readable xlsx workbook: {error}") from None
 
 
 def _json(data: bytes, name: str, kinds: Sequence[Columns]) -> Iterator[Record]:

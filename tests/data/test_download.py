@@ -83,5 +83,5 @@ def test_the_pinned_checksums_are_the_releases(mirror, release):
         path.relative_to(release).as_posix(): path.read_bytes() for path in release.rglob("*.json")
     }
     for config in authors.FOLDERS:
-        assert authors.ReleaseFiles(download_release).are_pinned(config)
+        assert authors.are_pinned(download_release(config), config)
     assert len(mirror.asked) == 108

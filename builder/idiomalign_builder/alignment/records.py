@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from idiomalign_builder.alignment.align import Aligned, Neighbours
 from idiomalign_builder.sources.decisions import TwoIdioms
 from idiomalign_builder.sources.lexicon import Idiom, Reject
-from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.files.failures import failing
 
 REVIEW = "review"
 REJECTS = f"{REVIEW}/rejects.jsonl"
@@ -49,10 +49,8 @@ def write_lines(path: Path, rows: Iterable[msgspec.Struct]) -> None:
 
 
 def read_lines(path: Path, kind: type[T]) -> list[T]:
-    try:
+    with failing(f"{path} is damaged"):
         return msgspec.json.Decoder(kind).decode_lines(path.read_bytes()) if path.is_file() else []
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise IdiomAlignError(f"{path} is damaged: {error}") from None
 
 
 def write_rejects(folder: Path, earlier: Mapping[str, bytes], rejects: Sequence[Reject]) -> None:

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 from idiomalign_builder.lotbench.drafts import Draft
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.hub import hub_id_unless_path
+from lm_eval_idiomalign.files.failures import failing
 
 CONFIG = "explanation"
 _DESCRIPTIONS = ("image_description", "image_uncanny_description")
@@ -56,10 +57,8 @@ def _tables(source: str) -> Iterator[tuple[str, pa.Table]]:
     if not (files := sorted(folder.glob("*.parquet")) if path.is_dir() else [path]):
         raise IdiomAlignError(f"{folder} holds no Parquet files.")
     for file in files:
-        try:
+        with failing(f"{file} is not a readable Parquet file"):
             yield file.name, pq.read_table(file)
-        except pa.ArrowException as error:
-            raise IdiomAlignError(f"{file} is not a readable Parquet file: {error}") from None
 
 
 def _from_hub(source: str) -> Iterator[tuple[str, pa.Table]]:
@@ -67,12 +66,8 @@ def _from_hub(source: str) -> Iterator[tuple[str, pa.Table]]:
         raise IdiomAlignError(f"{source} is neither a file, a folder nor a Hub id (owner/name@revision).")
     import datasets
 
-    try:
+    what = f"{source} is not a file, and fetching its `{CONFIG}` config from the Hub failed"
+    with failing(what, "Check the name, or give a local copy."):
         splits = datasets.load_dataset(repo[0], CONFIG, revision=repo[1])
-    except Exception as error:  # The client raises its own errors, its transport's and OSError.
-        raise IdiomAlignError(
-            f"{source} is not a file, and fetching its `{CONFIG}` config from the Hub failed "
-            f"({type(error).__name__}). Check the name, or give a local copy."
-        ) from None
     for name, split in splits.items():
         yield name, split.with_format("arrow")[:]

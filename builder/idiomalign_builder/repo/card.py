@@ -1,4 +1,4 @@
-"""The dataset card: the header that `datasets` reads, and the text that people do."""
+"""The two files that describe a dataset on the Hub, and that its owner may edit: the card and `eval.yaml`."""
 
 import re
 from importlib.resources import files
@@ -10,12 +10,23 @@ from idiomalign_builder.repo.licences import UNKNOWN_LICENCE
 from lm_eval_idiomalign.core.languages import language_name
 from lm_eval_idiomalign.data.release import COMMIT
 from lm_eval_idiomalign.data.repo import NO_LICENCE, Manifest
+from lm_eval_idiomalign.tasks.idiom_data import IdiomData
+from lm_eval_idiomalign.tasks.registry import all_tasks
 
 CARD = "README.md"
+EVAL_FILE = "eval.yaml"
+"""The Hub needs it before it shows `.eval_results` as a leaderboard: huggingface.co/docs/hub/eval-results."""
+FRAMEWORK = "lm-evaluation-harness"
+STILL_TO_REQUEST = (
+    f"The Hub shows a leaderboard only after you ask Hugging Face for two things: that `{FRAMEWORK}` be on "
+    "its list of evaluation frameworks, and that this dataset be on its allow-list of benchmarks. "
+    "See https://huggingface.co/docs/hub/eval-results"
+)
 _TASKS = {"match": "gidiomalign_match", "mcq": "gidiomalign_mcq", "pairs": "gidiomalign_gen"}
 
 
 def render_card(manifest: Manifest) -> str:
+    """The header that `datasets` reads, and the text that people do."""
     languages = sorted({lang for name in manifest.configs if "-" in name for lang in name.split("-")})
     has_choices = not manifest.configs.keys().isdisjoint(("match", "mcq"))
     header = {
@@ -43,6 +54,23 @@ def render_card(manifest: Manifest) -> str:
         commit=COMMIT,
     )
     return f"---\n{yaml.safe_dump(header, sort_keys=False)}---\n\n{body}\n"
+
+
+def render_eval_file(manifest: Manifest) -> str:
+    """A task's id is its name, which `submit --dataset-id` writes as `task_id`."""
+    tasks = [
+        {"id": task.name, "config": task.data.config, "split": "test"}
+        for task in all_tasks()
+        if isinstance(task.data, IdiomData) and not task.data.pinned and task.data.config in manifest.configs
+    ]
+    benchmark = {
+        "name": manifest.title,
+        "description": "Can a model find the idiom that means the same in another language? "
+        "The tasks are those of the lm-eval-idiomalign plugin.",
+        "evaluation_framework": FRAMEWORK,
+        "tasks": tasks,
+    }
+    return yaml.safe_dump(benchmark, sort_keys=False)
 
 
 def _both_names(language_pair: str) -> str:

@@ -10,8 +10,7 @@ from typing import Any
 import msgspec
 
 from idiomalign_builder.alignment.records import CHECKS, LEXICON, NOTES, PairCheck, read_lines, write_lines
-from idiomalign_builder.repo.card import CARD
-from idiomalign_builder.repo.hub_benchmark import EVAL_FILE
+from idiomalign_builder.repo.card import CARD, EVAL_FILE
 from idiomalign_builder.repo.writing import KIND, WRITTEN_BY, pair_configs, write_repo
 from idiomalign_builder.sources.decisions import DECISIONS, Decision, listed_decisions, pair_key, reviewers
 from idiomalign_builder.sources.lexicon import Idiom, IdiomKey, LexiconEntry, Sense, idiom_key, single_senses

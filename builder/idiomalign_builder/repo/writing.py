@@ -8,8 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from idiomalign_builder.alignment.records import REVIEW
-from idiomalign_builder.repo.card import CARD, render_card
-from idiomalign_builder.repo.hub_benchmark import EVAL_FILE, render_eval_file
+from idiomalign_builder.repo.card import CARD, EVAL_FILE, render_card, render_eval_file
 from lm_eval_idiomalign import __version__
 from lm_eval_idiomalign.core.rows import PAIR_TEXTS, Answers, Pair, Row, grouped_by, repaired
 from lm_eval_idiomalign.data.repo import MANIFEST, UNREPAIRED, Config, Manifest
@@ -18,17 +17,8 @@ from lm_eval_idiomalign.files.folders import file_hash, file_hashes
 KIND = "dataset"
 WRITTEN_BY = f"lm-eval-idiomalign {__version__}"
 
-_TYPES = {
-    "score": pa.float64(),
-    "answer": pa.int64(),
-    "confirmed": pa.bool_(),
-    "stated": pa.bool_(),
-    "opaque": pa.bool_(),
-    "accepted": pa.list_(pa.string()),
-    "options": pa.list_(pa.string()),
-    "option_types": pa.list_(pa.string()),
-    UNREPAIRED: pa.list_(pa.string()),
-}
+_TYPES = {"score": pa.float64(), "accepted": pa.list_(pa.string()), UNREPAIRED: pa.list_(pa.string())}
+"""Of the columns that can be empty throughout. Arrow infers the others."""
 
 
 def pair_configs(pairs: Sequence[Pair], extra: Sequence[Pair]) -> dict[str, Sequence[Row | Answers]]:
@@ -45,8 +35,8 @@ def write_repo(folder: Path, manifest: Manifest, configs: Mapping[str, Sequence[
         if rows:
             listed[name] = Config(f"data/{name}.parquet", len(rows))
             cells = list(map(_cells, rows))
-            schema = pa.schema([(column, _TYPES.get(column, pa.string())) for column in cells[0]])
-            pq.write_table(pa.Table.from_pylist(cells, schema), folder / listed[name].path)
+            columns = {key: pa.array([row[key] for row in cells], _TYPES.get(key)) for key in cells[0]}
+            pq.write_table(pa.table(columns), folder / listed[name].path)
     manifest = msgspec.structs.replace(
         manifest,
         written_by=WRITTEN_BY,

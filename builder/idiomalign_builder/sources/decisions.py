@@ -8,9 +8,9 @@ from pathlib import Path
 import msgspec
 
 from idiomalign_builder.sources.lexicon import Idiom, IdiomKey, idiom_key
-from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.rows import Pair
 from lm_eval_idiomalign.data.repo import MANIFEST, Manifest, Reviewer, read_file, read_manifest
+from lm_eval_idiomalign.files.failures import failing
 
 DECISIONS = "decisions.jsonl"
 _log = logging.getLogger(__name__)
@@ -132,10 +132,8 @@ def read_decisions(folder: Path) -> list[Decision]:
 def listed_decisions(folder: Path, manifest: Manifest) -> list[Decision]:
     """If the manifest lists the file, it must be there."""
     data = read_file(folder, manifest, DECISIONS) if DECISIONS in manifest.files else b""
-    try:
+    with failing(f"{folder / DECISIONS} is damaged"):
         return msgspec.json.Decoder(Decision).decode_lines(data)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise IdiomAlignError(f"{folder / DECISIONS} is damaged: {error}") from None
 
 
 def reviewers(decisions: Iterable[Decision], present: Container[object]) -> list[Reviewer]:
