@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
-from idiomalign_builder.convert import convert
+from idiomalign_builder.build import convert
 from idiomalign_builder.distractors.distract import DistractOptions, distract
 from idiomalign_builder.distractors.prompts import writing_prompt
 from idiomalign_builder.writer import Writer

@@ -24,7 +24,7 @@ TABLES, TABLE_ITEMS = ("csv", "xlsx"), 50
 def _write_inputs(folder: Path, scale: int) -> None:
     from msgspec.structs import replace
 
-    from idiomalign_builder.repo.writing import write_repo
+    from idiomalign_builder.repo.dataset import write_repo
     from lm_eval_idiomalign.core.settings import setting
     from lm_eval_idiomalign.data.benchmark import open_benchmark
     from lm_eval_idiomalign.data.repo import Manifest

@@ -1,39 +1,44 @@
-"""From lexicons to a dataset repo, new or extended."""
+"""From lexicons or the authors' release to a dataset repo, new or extended."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from idiomalign_builder.alignment.funnel import counts_text
-from idiomalign_builder.alignment.records import write_rejects
-from idiomalign_builder.alignment.vectors import TABLE_EMBEDDER, gloss_embedder
-from idiomalign_builder.convert import open_extended
+from idiomalign_builder.alignment.funnel import counts_text, reason_counts
+from idiomalign_builder.alignment.records import REJECTS, write_lines
+from idiomalign_builder.alignment.vectors import TABLE_EMBEDDER, EmbedderSpec, gloss_embedder
 from idiomalign_builder.pairing import open_language_pairs, pair_up
-from idiomalign_builder.repo.dataset import Dataset, write_dataset
+from idiomalign_builder.repo.dataset import (
+    KIND,
+    WRITTEN_BY,
+    Dataset,
+    read_dataset,
+    read_release,
+    write_dataset,
+)
 from idiomalign_builder.repo.licences import dataset_licence, hub_licence
-from idiomalign_builder.repo.writing import KIND, WRITTEN_BY
 from idiomalign_builder.revising import revised
-from idiomalign_builder.sources.answers import read_answers
 from idiomalign_builder.sources.decisions import PairDecision, about_pairs, inherit, read_decisions, reviewed
 from idiomalign_builder.sources.entries import check_sources, read_sources
 from idiomalign_builder.sources.lexicon import Idiom, Reject, idiom_key, single_senses
-from idiomalign_builder.sources.tables import Lexicons
+from idiomalign_builder.sources.tables import Lexicons, read_answers
 from idiomalign_builder.writer import Writer
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.languages import CORE, EXTRA, language_name, typed_language_code
+from lm_eval_idiomalign.core.settings import setting
+from lm_eval_idiomalign.data.release import FOLDERS, is_release
 from lm_eval_idiomalign.data.repo import Build, Manifest, Source, read_manifest
-from lm_eval_idiomalign.embedding import Embedder
 from lm_eval_idiomalign.files.folders import output_folder
 
 WHOLE_DUMP = 30
 """Dumps with idioms in more languages than this give the paper's thirteen, unless others are asked for."""
 MAX_LANGUAGES = 100
+RELEASE = "release"
 
 
 class _Additions(NamedTuple):
@@ -48,7 +53,7 @@ class _Additions(NamedTuple):
 def build(
     sources: Sequence[str],
     out: Path,
-    embedder: Embedder | str | None = None,
+    embedder: EmbedderSpec = None,
     languages: Collection[str] = (),
     extra: Collection[str] = (),
     licence: str | None = None,
@@ -72,9 +77,8 @@ def build(
     with output_folder(out, KIND) as staging, checker or nullcontext() as model:
         if embedder and sources:  # A wrong name must fail before a dump is read.
             embedder = gloss_embedder(embedder)
-        for_sets = partial(gloss_embedder, embedder)
         empty = Dataset(Manifest(written_by=WRITTEN_BY, licence="", sources=[]))
-        base = empty if extend is None else open_extended(extend)
+        base = empty if extend is None else _open_extended(extend)
         decisions = reviewed(read_decisions(out))
         if decisions and read_manifest(out).from_release and not base.manifest.from_release:
             raise IdiomAlignError(
@@ -87,7 +91,7 @@ def build(
             own = read_answers(answers, {pair.id for pair in base.all_pairs})
             base = replace(base, answers=[*base.answers, *own])
         if not sources and not asked:
-            return write_dataset(staging, revised(base, decisions, for_sets))
+            return write_dataset(staging, revised(base, decisions, embedder))
 
         lexicons = read_sources(sources)
         overall = dataset_licence(lexicons.sources, licence, base.manifest.licence)
@@ -95,12 +99,11 @@ def build(
         new = _additions(lexicons, base, chosen)
         wanted = open_language_pairs(base, new.idioms, chosen, named=bool(asked))
         if not wanted and not new.ready_made:
-            raise IdiomAlignError(
-                f"Nothing is new to {extend}: {_reasons(new.rejects) or 'no idiom to align'}."
-            )
-        write_rejects(staging, base.carried, new.rejects)
+            cause = counts_text(reason_counts(new.rejects)) or "no idiom to align"
+            raise IdiomAlignError(f"Nothing is new to {extend}: {cause}.")
+        write_lines(staging / REJECTS, new.rejects, base.carried.get(REJECTS, b""))
         aligner = gloss_embedder(embedder or (None if lexicons.from_dumps else TABLE_EMBEDDER))
-        found = pair_up(staging, base, new.idioms, wanted, aligner, model, paper_rule)
+        pairs, alignments, checks = pair_up(staging, base, new.idioms, wanted, aligner, model, paper_rule)
 
         single = Counter(idiom.lang for idiom in new.idioms)
         entries = single + Counter(reject.lang for reject in new.rejects if reject.lang in chosen)
@@ -111,9 +114,9 @@ def build(
             entries=dict(sorted(entries.items())),
             single_sense={lang: single[lang] for lang in sorted(entries)},
             rejected=dict(reasons.most_common()),
-            alignments=found.alignments,
+            alignments=alignments,
             checker=model.name if model else None,
-            unchecked=sum(check.verdict == "unreadable" for check in found.checks),
+            unchecked=sum(check.verdict == "unreadable" for check in checks),
             paper_rule=paper_rule,
         )
         manifest = msgspec.structs.replace(
@@ -126,9 +129,39 @@ def build(
             build=funnel if extend is None else base.manifest.build,
             extensions=[] if extend is None else [*base.manifest.extensions, funnel],
         )
-        idioms, checks = sorted([*base.idioms, *new.idioms]), [*base.checks, *found.checks]
-        grown = replace(base, manifest=manifest, idioms=idioms, checks=checks)
-        return write_dataset(staging, revised(grown, [*new.ready_made, *decisions], for_sets, found.pairs))
+        idioms = sorted([*base.idioms, *new.idioms])
+        grown = replace(base, manifest=manifest, idioms=idioms, checks=[*base.checks, *checks])
+        return write_dataset(staging, revised(grown, [*new.ready_made, *decisions], embedder, pairs))
+
+
+def convert(release: Path | None, out: Path) -> Manifest:
+    """Convert the copy in `release`, else the one in IDIOMALIGN_DATA, else a download."""
+    name = str(release)
+    if release is None and (given := setting("idiomalign_data")):
+        release, name = Path(given).expanduser(), f"IDIOMALIGN_DATA ({given})"
+    if release is not None and not is_release(release):
+        raise IdiomAlignError(
+            f"{name} is not a copy of the authors' release: it has no {FOLDERS['pairs']} folder."
+        )
+    with output_folder(out, KIND) as staging:
+        dataset = read_release(release)
+        if decisions := reviewed(read_decisions(out)):
+            dataset = revised(dataset, decisions, None)
+        return write_dataset(staging, dataset)
+
+
+def _open_extended(spec: str | Path) -> Dataset:
+    """What `--extend` names: a folder, or `release` for the copy in IDIOMALIGN_DATA or else a download."""
+    folder = Path(spec).expanduser()
+    if spec == RELEASE and not folder.is_dir():
+        given = Path(setting("idiomalign_data") or ".").expanduser()
+        return read_release(given if is_release(given) else None)
+    if not folder.is_dir():
+        raise IdiomAlignError(
+            f"There is no folder {spec}. --extend takes `{RELEASE}`, a copy of the release or a built "
+            "dataset. For one on the Hub, run `hf download OWNER/NAME --repo-type dataset --local-dir DIR`."
+        )
+    return read_release(folder) if is_release(folder) else read_dataset(folder)
 
 
 def _languages(
@@ -170,7 +203,7 @@ def _additions(lexicons: Lexicons, base: Dataset, chosen: set[str]) -> _Addition
 def _check_languages(chosen: set[str], idioms: Sequence[Idiom], rejects: Sequence[Reject]) -> None:
     present = {idiom.lang for idiom in idioms} & chosen
     for lang in sorted(chosen - present):
-        reasons = _reasons([reject for reject in rejects if reject.lang == lang])
+        reasons = counts_text(reason_counts(reject for reject in rejects if reject.lang == lang))
         cause = f"all its entries were rejected ({reasons})" if reasons else "the sources hold none"
         raise IdiomAlignError(
             f"{language_name(lang)} ({lang}) has no idioms to align: {cause}. "
@@ -181,10 +214,6 @@ def _check_languages(chosen: set[str], idioms: Sequence[Idiom], rejects: Sequenc
             f"Aligning needs two languages, and there is only {', '.join(present) or 'none'}. "
             "Add a source, name more in --lang, or pass --extend release."
         )
-
-
-def _reasons(rejects: Sequence[Reject]) -> str:
-    return counts_text(Counter(reject.reason for reject in rejects))
 
 
 def _with_licences(manifest: Manifest) -> list[Source]:

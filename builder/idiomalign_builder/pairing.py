@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import combinations
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -14,18 +13,11 @@ from idiomalign_builder.alignment.plots import PLOTS, plot_scores
 from idiomalign_builder.alignment.records import PairCheck, recording_candidates
 from idiomalign_builder.alignment.stated import stated_pairs
 from idiomalign_builder.repo.dataset import Dataset
-from idiomalign_builder.sources.decisions import pair_key, seats
-from idiomalign_builder.sources.lexicon import Idiom, paired
+from idiomalign_builder.sources.lexicon import Idiom, pair_key, paired, seats
 from idiomalign_builder.writer import Writer
 from lm_eval_idiomalign.core.rows import Pair
 from lm_eval_idiomalign.data.repo import Alignment
 from lm_eval_idiomalign.embedding import Embedder
-
-
-class Proposal(NamedTuple):
-    pairs: list[Pair]
-    alignments: dict[str, Alignment]
-    checks: list[PairCheck]
 
 
 def open_language_pairs(
@@ -48,7 +40,7 @@ def pair_up(
     embedder: Embedder,
     model: Writer | None,
     paper_rule: bool,
-) -> Proposal:
+) -> tuple[list[Pair], dict[str, Alignment], list[PairCheck]]:
     """Align the language pairs in `wanted`, and leave their candidates and plots in `staging`."""
     done, old = _aligned_before(base), set(base.idioms)
     taken = {
@@ -68,7 +60,7 @@ def pair_up(
     found = align_all(idioms, embedder, wanted, is_open, paper_rule)
     for aligned in recording_candidates(staging, found, base.carried, wanted):
         pairs += aligned.pairs()
-        mutual[aligned.name] = sum(match.outcome != "settled" for match in aligned.matches)
+        mutual[aligned.name] = sum(outcome != "settled" for outcome in aligned.outcomes.values())
         results[aligned.name] = aligned.scores
     plot_scores(staging, results, sum(name.startswith(PLOTS) for name in base.carried))
 
@@ -83,7 +75,7 @@ def pair_up(
         )
         for name, own in results.items()
     }
-    return Proposal(pairs, alignments, checks)
+    return pairs, alignments, checks
 
 
 def _aligned_before(base: Dataset) -> set[str]:

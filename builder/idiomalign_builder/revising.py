@@ -2,33 +2,28 @@
 
 import heapq
 import logging
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import msgspec
 
+from idiomalign_builder.alignment.vectors import EmbedderSpec
 from idiomalign_builder.repo.dataset import Dataset
 from idiomalign_builder.sets.making import make_sets, set_embedders
 from idiomalign_builder.sources.decisions import (
     Decision,
     ItemDecision,
     PairDecision,
-    PairKey,
-    Seat,
     about_items,
     about_pairs,
     agree,
-    both_keys,
     merged,
-    pair_key,
     reviewed,
-    seats,
 )
-from idiomalign_builder.sources.lexicon import idiom_key, paired
+from idiomalign_builder.sources.lexicon import PairKey, Seat, both_keys, idiom_key, pair_key, paired, seats
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.rows import Item, MatchItem, Pair, with_confirmed, with_original_wording
 from lm_eval_idiomalign.data.sets import arrangement_of, match_items
-from lm_eval_idiomalign.embedding import Embedder
 from lm_eval_idiomalign.shortcuts.clean import clean_items
 from lm_eval_idiomalign.shortcuts.layouts import arranged
 
@@ -36,10 +31,7 @@ _log = logging.getLogger(__name__)
 
 
 def revised(
-    dataset: Dataset,
-    decisions: Sequence[Decision],
-    embedder: Callable[[], Embedder],
-    proposed: Sequence[Pair] = (),
+    dataset: Dataset, decisions: Sequence[Decision], embedder: EmbedderSpec, proposed: Sequence[Pair] = ()
 ) -> Dataset:
     """The dataset with `decisions` applied and the `proposed` pairs added."""
     old, apart, extra = dataset.all_pairs, dataset.apart, {pair.id for pair in dataset.pairs_extra}
@@ -62,7 +54,8 @@ def revised(
     mcq = list(_decided_items(dataset.mcq, [pair for pair in old if pair.id not in after], decisions))
     # Sets are arranged anew where they lost a pair or its confirmation, or where a review gave them one.
     in_sets = {item.id for item in dataset.match}
-    stale = {p.language_pair for p in old if p.id in in_sets and _weakened(p, after.get(p.id))}
+    weakened = (p for p in old if p.id not in after or (p.confirmed and not after[p.id].confirmed))
+    stale = {p.language_pair for p in weakened if p.id in in_sets}
     stale |= {p.language_pair for p in pairs if before.get(p.id) != p and _by_review(p, decided)}
     return replace(
         dataset,
@@ -96,15 +89,12 @@ def _retyped(dataset: Dataset, decisions: Sequence[Decision]) -> Dataset:
 
 
 def _sets(
-    pairs: Sequence[Pair],
-    earlier: Sequence[MatchItem],
-    stale: Collection[str],
-    embedder: Callable[[], Embedder],
+    pairs: Sequence[Pair], earlier: Sequence[MatchItem], stale: Collection[str], embedder: EmbedderSpec
 ) -> list[MatchItem]:
     """Arrange the `stale` and the new language pairs. Without the local models, keep the earlier sets."""
     keep = [item for item in earlier if item.language_pair not in stale]
     try:
-        return make_sets(pairs, lambda: set_embedders(embedder()), keep)
+        return make_sets(pairs, lambda: set_embedders(embedder), keep)
     except IdiomAlignError as error:
         _log.warning(
             "No new balanced sets were made. %s\nThen `idiomalign build --extend DIR --out DIR` adds them.",
@@ -169,10 +159,6 @@ def _confirmed(
 def _by_review(pair: Pair, decided: Mapping[PairKey, PairDecision]) -> bool:
     decision = decided.get(pair_key(pair))
     return decision is not None and not decision.table
-
-
-def _weakened(before: Pair, after: Pair | None) -> bool:
-    return after is None or (before.confirmed and not after.confirmed)
 
 
 def _in_order(pairs: Sequence[Pair], before: Collection[str]) -> list[Pair]:

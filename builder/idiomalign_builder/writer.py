@@ -1,10 +1,10 @@
 """A harness back end as the writer of wrong options. Each reply is saved, so a run resumes by replay."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import NamedTuple
 
-from lm_eval_idiomalign.core.replies import Ask, Forget, Question, forget_nothing
+from lm_eval_idiomalign.core.replies import Ask, Forget, forget_nothing
 from lm_eval_idiomalign.files.failures import failing
 
 _ROLE = "IDIOMALIGN_WRITER"
@@ -30,13 +30,8 @@ def open_writer(
         with failing(f"Cannot load --model {back_end}", "Check --model_args."):
             model = session.open_model(back_end, adapter.read_arguments(model_args, "--model_args"), _ROLE)
             settings = adapter.read_arguments(gen_kwargs, "--gen_kwargs")
-            ask_model = model.asker(settings)
         if picture_hint:
             model.back_end.check_takes_pictures(picture_hint)
-
-        def ask(questions: Sequence[Question]) -> list[str]:
-            advice = "Its replies so far are saved: run the command again."
-            with failing(f"The model {model.name} failed", advice):
-                return ask_model(questions)
-
+        advice = "Its replies so far are saved: run the command again."
+        ask = failing(f"The model {model.name} failed", advice)(model.asker(settings))
         yield Writer(model.name, ask, lambda questions: model.forget(questions, settings))

@@ -160,7 +160,7 @@ def convert(
 ) -> None:
     """Write the authors' release as a dataset repo."""
     from idiomalign_builder.alignment.funnel import summary_lines
-    from idiomalign_builder.convert import convert
+    from idiomalign_builder.build import convert
 
     print(*summary_lines(convert(release, out)), sep="\n")
     print(f"Wrote {out}. The release has no licence: keep this copy private.")

@@ -72,16 +72,13 @@ def _own_metrics(task: Task) -> dict[str, Metric]:
 def _directions() -> Iterator[str]:
     yield "## Directions"
     yield "These are the subtasks on the authors' release. On another dataset a group has that dataset's."
-    alike: dict[tuple[tuple[str, str], ...], list[Task]] = {}
-    for task in all_tasks():
-        if task.members(subtasks := task.data.released(task.name)):
-            alike.setdefault(tuple(filter(None, map(task.languages, subtasks))), []).append(task)
+    groups = (task for task in all_tasks() if task.members(task.data.released(task.name)))
+    alike = grouped_by(groups, lambda t: tuple(filter(None, map(t.languages, t.data.released(t.name)))))
     for directions, tasks in alike.items():
         yield f"### {_listed(task.name for task in tasks)}"
-        into: dict[str, list[str]] = {}
-        for source, target in directions:
-            into.setdefault(language_name(target), []).append(f"{source}_{target}" if source else target)
-        yield _table(["Into", "Subtasks"], ([name, _listed(into[name])] for name in sorted(into)))
+        into = grouped_by(directions, lambda direction: language_name(direction[1]))
+        rows = ([name, _listed("_".join(filter(None, each)) for each in into[name])] for name in sorted(into))
+        yield _table(["Into", "Subtasks"], rows)
     parted = (task.name for task in all_tasks() if task.data.slicing.subgroups)
     yield f"These also have the subgroups `_en_target`, `_zh_target` and `_other_target`: {_listed(parted)}."
 

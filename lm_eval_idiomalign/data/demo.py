@@ -65,7 +65,8 @@ def _item(source: Entry, target: Entry, distractors: Entry, answer: int) -> Item
     types = sorted(OPTION_TYPES[1:], key=lambda kind: digest([ids[0], kind]))
     types.insert(answer, "reference")
     options = target["idiom"], distractors["lt"], distractors["lc"], distractors["ca"]
-    item = Item(*ids, source["lang"], target["lang"], source["idiom"], options, OPTION_TYPES, 0, "")
+    head = *ids, source["lang"], target["lang"], source["idiom"]
+    item = Item(*head, options, OPTION_TYPES, 0, "")  # type: ignore[arg-type]
     return arranged(item, tuple(types))
 
 

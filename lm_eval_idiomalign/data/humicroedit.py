@@ -3,8 +3,8 @@
 import html
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.data.download import Pin, PinnedCommit, download, read_own_copy
@@ -20,8 +20,7 @@ _EDITED = re.compile(r"<([^<>]+)/>")
 _SPLIT_OFF = re.compile(r" (?=[,.:;?!%)’”](?: |$)|(?:['’](?:s|re|ll|ve|d|m)|n['’]t)\b)|(?<=[($‘“]) ")
 
 
-@dataclass(frozen=True)
-class Headline:
+class Headline(NamedTuple):
     before: str
     word: str
     """The word, or name, that was replaced."""

@@ -92,7 +92,7 @@ def test_few_scores_get_a_cutoff_that_does_not_depend_on_them():
     ]
     (whole,) = align.align_all(english + german, WordEmbedder())
     (part,) = align.align_all(english + german[2:], WordEmbedder())
-    assert [match.outcome for match in whole.matches] == ["kept", "kept", "below_cutoff"]
+    assert list(whole.outcomes.values()) == ["kept", "kept", "below_cutoff"]
     assert whole.scores.is_fixed
     assert whole.scores.cutoff == part.scores.cutoff
 
@@ -107,7 +107,7 @@ def test_equal_glosses_are_kept_and_play_no_part_in_the_cutoff():
             for lang, gloss in zip(("de", "en"), two, strict=True)
         ]
         (aligned,) = align.align_all(idioms, WordEmbedder(), **options)
-        return sum(match.outcome == "kept" for match in aligned.matches)
+        return list(aligned.outcomes.values()).count("kept")
 
     assert kept(60, paper_rule=True) == 60
     assert kept(60) == 60 + kept(0) > 100

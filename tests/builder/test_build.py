@@ -5,8 +5,7 @@ import pytest
 from huggingface_hub import DatasetCard
 
 from idiomalign_builder import build as builder
-from idiomalign_builder.build import build
-from idiomalign_builder.convert import convert
+from idiomalign_builder.build import build, convert
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.rows import PAIR_TEXTS
 from lm_eval_idiomalign.data import repo

@@ -7,8 +7,7 @@ import openpyxl
 import pytest
 
 from idiomalign_builder.alignment import vectors
-from idiomalign_builder.build import build
-from idiomalign_builder.convert import convert
+from idiomalign_builder.build import build, convert
 from idiomalign_builder.workbook.apply import apply_review
 from idiomalign_builder.workbook.export import export_review
 from idiomalign_builder.writer import Writer
@@ -398,7 +397,7 @@ def test_a_stored_dataset_can_be_reviewed(stored, tmp_path, downloaded):
 
 
 def test_a_converted_release_can_be_reviewed_and_converted_again(release, tmp_path, monkeypatch):
-    monkeypatch.setattr("idiomalign_builder.convert.gloss_embedder", lambda spec: WordEmbedder())
+    monkeypatch.setattr("idiomalign_builder.sets.making.gloss_embedder", lambda spec: WordEmbedder())
     folder = tmp_path / "release"
     convert(release, folder)
     book = Workbook(folder, "fr", "pt")

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from idiomalign_builder.repo.writing import WRITTEN_BY, pair_configs, write_repo
+from idiomalign_builder.repo.dataset import WRITTEN_BY, write_repo
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.rows import in_sets
 from lm_eval_idiomalign.core.stats import Scores, mean_interval
@@ -46,7 +46,7 @@ def knowing(skill, name=None):
 
 
 def repo(folder, items, pairs=None):
-    configs = pair_configs(pairs or open_benchmark("demo").pairs(), []) | {"match": items}
+    configs = {"pairs": pairs or open_benchmark("demo").pairs(), "match": items}
     write_repo(folder, Manifest(written_by=WRITTEN_BY, licence="MIT", sources=[]), configs)
     return {"idiomalign_data": str(folder)}
 

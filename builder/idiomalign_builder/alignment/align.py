@@ -12,7 +12,7 @@ from idiomalign_builder.alignment.vectors import gloss_vectors
 from idiomalign_builder.sources.lexicon import Idiom, paired
 from lm_eval_idiomalign.core.rows import Pair
 from lm_eval_idiomalign.core.text import comparison_form
-from lm_eval_idiomalign.embedding.embedder import Embedder, Vectors
+from lm_eval_idiomalign.embedding import Embedder, Vectors
 
 CANDIDATES = 10
 BINS = 10
@@ -51,15 +51,6 @@ class Neighbours(NamedTuple):
     scores: Vectors
 
 
-class MutualMatch(NamedTuple):
-    """Two idioms that are each other's best candidate."""
-
-    row: int
-    column: int
-    score: float
-    outcome: str
-
-
 class MutualScores(NamedTuple):
     values: Scores
     cutoff: float
@@ -73,7 +64,8 @@ class Aligned(NamedTuple):
     second: Sequence[Idiom]
     forward: Neighbours
     backward: Neighbours
-    matches: list[MutualMatch]
+    outcomes: dict[int, str]
+    """For each row of `first` that is the best candidate of its own best. The scores have the same order."""
     scores: MutualScores
 
     @property
@@ -81,9 +73,9 @@ class Aligned(NamedTuple):
         return f"{self.first[0].lang}-{self.second[0].lang}"
 
     def pairs(self) -> Iterator[Pair]:
-        for row, column, score, outcome in self.matches:
+        for (row, outcome), score in zip(self.outcomes.items(), self.scores.values.tolist(), strict=True):
             if outcome == "kept":
-                yield from paired(self.first[row], self.second[column], score)
+                yield from paired(self.first[row], self.second[self.forward.indexes[row, 0]], score)
 
 
 def align_all(
@@ -115,16 +107,14 @@ def align_all(
         equal = (glosses[a][mutual] == glosses[b][best[mutual]]) & (not paper_rule)
         is_fixed = bool((~equal).sum() < ENOUGH_SCORES)
         limit = fixed_cutoff(embedder) if is_fixed else cutoff(scores[~equal])
-        outcomes = np.where(equal | (scores >= limit), "kept", "below_cutoff")
-        matches = [
-            match
-            if is_open(idioms[a.start + match.row], idioms[b.start + match.column])
-            else match._replace(outcome="settled")
-            for match in map(
-                MutualMatch, *(part.tolist() for part in (mutual, best[mutual], scores, outcomes))
-            )
-        ]
-        yield Aligned(idioms[a], idioms[b], forward, backward, matches, MutualScores(scores, limit, is_fixed))
+        reached = np.where(equal | (scores >= limit), "kept", "below_cutoff").tolist()
+        outcomes = {
+            row: outcome if is_open(idioms[a.start + row], idioms[b.start + best[row]]) else "settled"
+            for row, outcome in zip(mutual.tolist(), reached, strict=True)
+        }
+        yield Aligned(
+            idioms[a], idioms[b], forward, backward, outcomes, MutualScores(scores, limit, is_fixed)
+        )
 
 
 def nearest(queries: Vectors, keys: Vectors) -> Neighbours:

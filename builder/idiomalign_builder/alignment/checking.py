@@ -22,9 +22,7 @@ def check_pairs(pairs: Sequence[Pair], model: Writer) -> list[PairCheck]:
     """One question for each pair. A model that cannot answer is found out before all are paid for."""
     asked = [pair for pair in pairs if pair.source_lang < pair.target_lang]
     questions = [Question(check_prompt(pair)) for pair in asked]
-    replies = _try_out(questions[:_TRIAL], model) if questions else []
-    if len(questions) > _TRIAL:
-        replies += model.ask(questions[_TRIAL:])
+    replies = _try_out(questions[:_TRIAL], model) + model.ask(questions[_TRIAL:])
     verdicts = list(map(read_verdict, replies))
     model.forget([q for q, verdict in zip(questions, verdicts, strict=True) if verdict == "unreadable"])
     return [

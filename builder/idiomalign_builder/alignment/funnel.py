@@ -1,9 +1,15 @@
 """What a build did, as lines to print."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 
+from idiomalign_builder.sources.lexicon import Reject
 from lm_eval_idiomalign.core.languages import language_name
 from lm_eval_idiomalign.data.repo import Alignment, Build, Manifest
+
+
+def reason_counts(rejects: Iterable[Reject]) -> dict[str, int]:
+    return dict(Counter(reject.reason for reject in rejects).most_common())
 
 
 def counts_text(counts: Mapping[str, int]) -> str:

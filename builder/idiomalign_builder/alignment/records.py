@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from idiomalign_builder.alignment.align import Aligned, Neighbours
 from idiomalign_builder.sources.decisions import TwoIdioms
-from idiomalign_builder.sources.lexicon import Idiom, Reject
+from idiomalign_builder.sources.lexicon import Idiom
 from lm_eval_idiomalign.files.failures import failing
 
 REVIEW = "review"
@@ -43,20 +43,14 @@ class PairCheck(TwoIdioms, frozen=True):
         return self.verdict in ("opposite", "unrelated")
 
 
-def write_lines(path: Path, rows: Iterable[msgspec.Struct]) -> None:
+def write_lines(path: Path, rows: Iterable[msgspec.Struct], earlier: bytes = b"") -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(msgspec.json.Encoder().encode_lines(rows))
+    path.write_bytes(earlier + msgspec.json.Encoder().encode_lines(rows))
 
 
 def read_lines(path: Path, kind: type[T]) -> list[T]:
     with failing(f"{path} is damaged"):
         return msgspec.json.Decoder(kind).decode_lines(path.read_bytes()) if path.is_file() else []
-
-
-def write_rejects(folder: Path, earlier: Mapping[str, bytes], rejects: Sequence[Reject]) -> None:
-    """Write the rejects of earlier builds, and then the new ones."""
-    (folder / REVIEW).mkdir(exist_ok=True)
-    (folder / REJECTS).write_bytes(earlier.get(REJECTS, b"") + msgspec.json.Encoder().encode_lines(rejects))
 
 
 def recording_candidates(
@@ -71,9 +65,8 @@ def recording_candidates(
                 if "-".join(langs) not in replaced:
                     writer.write_table(group.cast(_SCHEMA))
         for aligned in alignments:
-            forward = {match.row: match.outcome for match in aligned.matches}
-            backward = {match.column: match.outcome for match in aligned.matches}
-            writer.write_table(_candidates(aligned.first, aligned.second, aligned.forward, forward))
+            backward = {aligned.forward.indexes[row, 0]: outcome for row, outcome in aligned.outcomes.items()}
+            writer.write_table(_candidates(aligned.first, aligned.second, aligned.forward, aligned.outcomes))
             writer.write_table(_candidates(aligned.second, aligned.first, aligned.backward, backward))
             yield aligned
 

@@ -5,8 +5,7 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from idiomalign_builder.sources.decisions import Seat, seats
-from idiomalign_builder.sources.lexicon import Idiom
+from idiomalign_builder.sources.lexicon import Idiom, Seat, seats
 from lm_eval_idiomalign.core.rows import grouped_by
 from lm_eval_idiomalign.core.text import comparison_form
 

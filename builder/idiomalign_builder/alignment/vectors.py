@@ -1,7 +1,7 @@
 """Gloss vectors kept on disk by model, so that a build pays only for glosses it has not seen."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 
 import numpy as np
@@ -11,20 +11,21 @@ from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.rows import Pair, grouped_by
 from lm_eval_idiomalign.core.settings import cache_dir
 from lm_eval_idiomalign.core.text import digest
-from lm_eval_idiomalign.embedding import load_embedder
-from lm_eval_idiomalign.embedding.embedder import Embedder, Vectors
-from lm_eval_idiomalign.embedding.loading import DEFAULT_MODEL
+from lm_eval_idiomalign.embedding import DEFAULT_MODEL, Embedder, Vectors, load_embedder
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L12-v2"
 """Best where both glosses are Wiktionary's, and often share their wording."""
 TABLE_EMBEDDER = DEFAULT_MODEL
 """Trained on paraphrases, which is what a linguist's own glosses are."""
 
+EmbedderSpec = Embedder | str | None
+
 _FORMAT_VERSION = 1
 _SAVE_EVERY = 2048
+_SAMPLE = 1000
 
 
-def gloss_embedder(spec: Embedder | str | None) -> Embedder:
+def gloss_embedder(spec: EmbedderSpec) -> Embedder:
     if isinstance(spec, Embedder):
         return spec
     if spec and spec.strip().lower() == "paper":
@@ -35,11 +36,33 @@ def gloss_embedder(spec: Embedder | str | None) -> Embedder:
     return load_embedder(spec or DEFAULT_EMBEDDER)
 
 
-def typical_cosines(pairs: Sequence[Pair], sources: Vectors, targets: Vectors) -> tuple[float, float]:
-    """Of unrelated glosses, and of a pair's own two. A stated pair's are unlike: one is only a name."""
-    cosines = sources @ targets.T
-    own = cosines.diagonal()[[not pair.stated for pair in pairs]]
-    return float(np.median(cosines)), float(np.median(own if len(own) else cosines.diagonal()))
+class Glosses:
+    """One embedder's vectors in memory. Each gloss is embedded as `wording` gives it."""
+
+    def __init__(self, embedder: Embedder, wording: Callable[[str], str] = str) -> None:
+        self._embedder, self._wording = embedder, wording
+        self._vectors: dict[str, Vectors] = {}
+
+    def prepare(self, glosses: Iterable[str]) -> None:
+        """Embed many glosses at once."""
+        if new := sorted({gloss for gloss in glosses if gloss not in self._vectors}):
+            made = gloss_vectors(self._embedder, list(map(self._wording, new)))
+            self._vectors.update(zip(new, made, strict=True))
+
+    def vectors(self, glosses: Sequence[str]) -> Vectors:
+        self.prepare(glosses)
+        return np.array([self._vectors[gloss] for gloss in glosses])
+
+    def sides(self, pairs: Sequence[Pair]) -> tuple[Vectors, Vectors]:
+        return self.vectors([p.source_gloss for p in pairs]), self.vectors([p.target_gloss for p in pairs])
+
+    def typical_cosines(self, pairs: Sequence[Pair]) -> tuple[float, float]:
+        """Of unrelated glosses, and of a pair's own two. A stated pair's are unlike: one is only a name."""
+        sample = sorted(pairs, key=lambda pair: pair.pair_id.partition(":")[2])[:_SAMPLE]
+        sources, targets = self.sides(sample)
+        cosines = sources @ targets.T
+        own = cosines.diagonal()[[not pair.stated for pair in sample]]
+        return float(np.median(cosines)), float(np.median(own if len(own) else cosines.diagonal()))
 
 
 def gloss_vectors(embedder: Embedder, glosses: Sequence[str]) -> Vectors:

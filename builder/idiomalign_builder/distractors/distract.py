@@ -1,16 +1,15 @@
 """Adding `mcq` and `mcq_clean` to a dataset repo."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
 
-from idiomalign_builder.alignment.funnel import counts_text
+from idiomalign_builder.alignment.funnel import counts_text, reason_counts
 from idiomalign_builder.alignment.records import ITEM_REJECTS, write_lines
-from idiomalign_builder.alignment.vectors import gloss_embedder
+from idiomalign_builder.alignment.vectors import EmbedderSpec, gloss_embedder
 from idiomalign_builder.distractors.drafting import as_item, draft_all
 from idiomalign_builder.distractors.meanings import Meanings
 from idiomalign_builder.distractors.prompts import DistractorDraft
@@ -24,7 +23,6 @@ from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.rows import Item, Pair, by_direction, grouped_by, with_original_wording
 from lm_eval_idiomalign.core.text import comparison_form, digest
 from lm_eval_idiomalign.data.repo import Distractors, Manifest
-from lm_eval_idiomalign.embedding import Embedder
 from lm_eval_idiomalign.shortcuts.clean import clean_items
 from lm_eval_idiomalign.shortcuts.flaws import is_page_title
 
@@ -43,7 +41,7 @@ class DistractOptions:
 def distract(
     folder: Path,
     writer: AbstractContextManager[Writer],
-    embedder: Embedder | str | None = None,
+    embedder: EmbedderSpec = None,
     options: DistractOptions = DistractOptions(),
 ) -> Manifest:
     with rewriting(folder) as staging:
@@ -52,7 +50,7 @@ def distract(
             raise IdiomAlignError(f"{folder} has no pairs to ask about.")
         pairs = list(map(with_original_wording, dataset.pairs))
         chosen, rejects = _choose(pairs, options)
-        _check_keeps_directions(folder, dataset.mcq, chosen, options)
+        _check_keeps_directions(folder, by_direction(dataset.mcq).keys() - by_direction(chosen), options)
         # What a person decided about an item stands, and the model is not asked.
         decided = about_items(dataset.decisions)
         accepted = [
@@ -65,8 +63,10 @@ def distract(
             _check_replacing(folder, dataset.manifest, model.name, options)
             meanings = Meanings(pairs, gloss_embedder(embedder))
             meanings.prepare(gloss for pair in chosen for gloss in (pair.source_gloss, pair.target_gloss))
-            pools = _pools(pairs, chosen, meanings, options.seed) if options.real_idioms else None
-            jobs = draft_all(chosen, model.ask, meanings, pools, options.review, model.forget)
+            into = grouped_by(pairs, lambda pair: pair.target_lang)
+            langs = {pair.target_lang for pair in chosen if options.real_idioms}
+            pools = {lang: Pool(into[lang], meanings, options.seed) for lang in langs}
+            jobs = draft_all(chosen, model, meanings, pools, options.review)
         rejects += [
             _reject(job.pair, job.refusals[-1][0], "; ".join(job.notes)) for job in jobs if not job.draft
         ]
@@ -74,7 +74,7 @@ def distract(
         if not drafted and not accepted:
             raise IdiomAlignError(
                 f"No pair got three sound options, so {folder} is unchanged: "
-                f"{counts_text(_counts(rejects))}. Use a stronger model, or more tokens."
+                f"{counts_text(reason_counts(rejects))}. Use a stronger model, or more tokens."
             )
         items = shuffled(
             [*(passing_items(drafted, options.seed) if options.select else drafted), *accepted], options.seed
@@ -82,7 +82,7 @@ def distract(
         kept = {item.id for item in items}
         rejects += [_reject(item, "shortcut") for item in drafted if item.id not in kept]
         write_lines(staging / ITEM_REJECTS, rejects)
-        about = Distractors(model.name, options.real_idioms, options.seed, _counts(rejects))
+        about = Distractors(model.name, options.real_idioms, options.seed, reason_counts(rejects))
         manifest = msgspec.structs.replace(dataset.manifest, distractors=about)
         return write_dataset(
             staging, replace(dataset, manifest=manifest, mcq=items, mcq_clean=clean_items(items))
@@ -114,19 +114,11 @@ def _choose(pairs: Sequence[Pair], options: DistractOptions) -> tuple[list[Pair]
     return sorted(chosen, key=lambda pair: digest([options.seed, pair.id])), rejects
 
 
-def _pools(pairs: Sequence[Pair], chosen: Sequence[Pair], meanings: Meanings, seed: int) -> dict[str, Pool]:
-    into = grouped_by(pairs, lambda pair: pair.target_lang)
-    return {lang: Pool(into[lang], meanings, seed) for lang in {pair.target_lang for pair in chosen}}
-
-
-def _check_keeps_directions(
-    folder: Path, items: Sequence[Item], chosen: Sequence[Pair], options: DistractOptions
-) -> None:
-    lost = sorted(by_direction(items).keys() - by_direction(chosen).keys())
+def _check_keeps_directions(folder: Path, lost: Set[str], options: DistractOptions) -> None:
     if lost and options.directions and not options.replace:
         raise IdiomAlignError(
-            f"{folder} has items in {', '.join(lost)}, which this run would drop. Add those to --direction, "
-            "or pass --replace."
+            f"{folder} has items in {', '.join(sorted(lost))}, which this run would drop. Add those to "
+            "--direction, or pass --replace."
         )
 
 
@@ -138,7 +130,3 @@ def _check_replacing(folder: Path, manifest: Manifest, writer: str, options: Dis
 
 def _reject(row: Pair | Item, reason: str, detail: str = "") -> Reject:
     return Reject(row.direction, row.source_idiom, reason, detail)
-
-
-def _counts(rejects: Sequence[Reject]) -> dict[str, int]:
-    return dict(Counter(reject.reason for reject in rejects).most_common())

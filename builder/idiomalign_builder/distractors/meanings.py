@@ -1,46 +1,31 @@
 """How close in meaning an option is to the right answer, by the cosine of English glosses."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from idiomalign_builder.alignment.vectors import gloss_vectors, typical_cosines
+from idiomalign_builder.alignment.vectors import Glosses
 from idiomalign_builder.sources.glosses import MAX_LENGTH, core_gloss
 from lm_eval_idiomalign.core.rows import Pair
 from lm_eval_idiomalign.core.text import comparison_form
-from lm_eval_idiomalign.embedding.embedder import Embedder, Vectors
+from lm_eval_idiomalign.embedding import Embedder, Vectors
 from lm_eval_idiomalign.shortcuts.form import uniform_option
 
-_SAMPLE = 1000
 _MOST_FOR_SAME = 0.95
 
 
-class Meanings:
+class Meanings(Glosses):
     """Each embedder has its own scale, so the two limits are measured on the dataset's pairs."""
 
     def __init__(self, pairs: Sequence[Pair], embedder: Embedder) -> None:
-        self._embedder = embedder
-        self._vectors: dict[str, Vectors] = {}
+        super().__init__(embedder, lambda gloss: core_gloss(gloss[:MAX_LENGTH]) or gloss)
         self._glosses = {_key(pair.target_idiom, pair.target_lang): pair.target_gloss for pair in pairs}
-        sample = sorted(pairs, key=lambda pair: pair.pair_id.partition(":")[2])[:_SAMPLE]
-        sources = self.vectors([pair.source_gloss for pair in sample])
-        targets = self.vectors([pair.target_gloss for pair in sample])
-        unrelated, aligned = typical_cosines(sample, sources, targets)
+        unrelated, aligned = self.typical_cosines(pairs)
         self.spread = max(aligned - unrelated, 0.01)
         self.same = min(aligned, unrelated + _MOST_FOR_SAME * (1 - unrelated))
         """As close as a typical aligned pair. Opposites, which make good options, mostly stay below it."""
         self.distinct = (aligned + unrelated) / 2
         """Halfway down to unrelated glosses: the limit where a program, not a writer, picks the option."""
-
-    def vectors(self, glosses: Sequence[str]) -> Vectors:
-        self.prepare(glosses)
-        return np.array([self._vectors[gloss] for gloss in glosses])
-
-    def prepare(self, glosses: Iterable[str]) -> None:
-        """Embed many glosses at once."""
-        if new := sorted({gloss for gloss in glosses if gloss not in self._vectors}):
-            cores = [core_gloss(gloss[:MAX_LENGTH]) or gloss for gloss in new]
-            self._vectors.update(zip(new, gloss_vectors(self._embedder, cores), strict=True))
 
     def glosses_of(self, option: str, lang: str, stated: str) -> list[str]:
         """What the writer says an option means, and what the dataset does."""

@@ -17,22 +17,14 @@ class DistractorDraft(msgspec.Struct, frozen=True):
     """A pair's three wrong options. The meanings are in English."""
 
     lt: _Option
-    lc: str = ""
-    lc_meaning: str = ""
-    ca: str = ""
-    ca_meaning: str = ""
+    lc: _Option = ""
+    lc_meaning: _Option = ""
+    ca: _Option = ""
+    ca_meaning: _Option = ""
 
-
-class _FullDraft(msgspec.Struct):
-    lt: _Option
-    lc: _Option
-    lc_meaning: _Option
-    ca: _Option
-    ca_meaning: _Option
-
-
-class _Literal(msgspec.Struct):
-    lt: _Option
+    @property
+    def options(self) -> tuple[str, str, str]:
+        return self.lt, self.lc, self.ca
 
 
 class _Review(msgspec.Struct):
@@ -78,20 +70,21 @@ def review_prompt(pair: Pair, draft: DistractorDraft) -> str:
 
 
 def read_draft(reply: str, literal_only: bool) -> DistractorDraft | None:
-    found = _read(reply, _Literal) if literal_only else _read(reply, _FullDraft)
-    return DistractorDraft(*msgspec.structs.astuple(found)) if found else None
+    return _read(reply, DistractorDraft, ["lt"] if literal_only else DistractorDraft.__struct_fields__)
 
 
 def read_review(reply: str, draft: DistractorDraft) -> list[str] | None:
     """The options that the model takes for right answers."""
-    found = _read(reply, _Review)
-    return [(draft.lt, draft.lc, draft.ca)[number - 1] for number in found.same] if found else None
+    found = _read(reply, _Review, ["same"])
+    return [draft.options[number - 1] for number in found.same] if found else None
 
 
-def _read(reply: str, shape: type[T]) -> T | None:
+def _read(reply: str, shape: type[T], keys: Sequence[str]) -> T | None:
+    """Each of `keys` must be there, in any letter case. Others are ignored."""
     text = spoken(reply).text
     try:
         fields = msgspec.json.decode(text[text.find("{") : text.rfind("}") + 1], type=dict[str, object])
-        return msgspec.convert({key.lower(): value for key, value in fields.items()}, shape, strict=False)
+        fields = {key.lower(): value for key, value in fields.items()}
+        return msgspec.convert({key: fields.get(key) for key in keys}, shape, strict=False)
     except (msgspec.MsgspecError, RecursionError):
         return None

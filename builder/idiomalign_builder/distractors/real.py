@@ -13,7 +13,7 @@ from idiomalign_builder.distractors.meanings import Meanings
 from idiomalign_builder.distractors.prompts import DistractorDraft
 from lm_eval_idiomalign.core.rows import Pair
 from lm_eval_idiomalign.core.text import comparison_form, digest, simplified
-from lm_eval_idiomalign.embedding.embedder import Vectors
+from lm_eval_idiomalign.embedding import Vectors
 from lm_eval_idiomalign.shortcuts.classifier import ngram_features
 from lm_eval_idiomalign.shortcuts.form import uniform_option
 

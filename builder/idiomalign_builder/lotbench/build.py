@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from idiomalign_builder.alignment.records import write_lines
-from idiomalign_builder.lotbench import pictures, sources
+from idiomalign_builder.lotbench import sources
 from idiomalign_builder.lotbench.contest import read_contest
 from idiomalign_builder.lotbench.drafts import Draft, Drops, Unusable
 from idiomalign_builder.lotbench.picking import pick
@@ -48,11 +47,10 @@ _SOURCES = {
 }
 
 
-@dataclass(frozen=True)
-class ItemOptions:
+class ItemOptions(NamedTuple):
     kind: str = "table"
     pictures: Path | None = None
-    columns: Mapping[str, str] = field(default_factory=dict)
+    columns: Mapping[str, str] = {}
     lang: str | None = None
     min_rating: float | None = None
     limit: int | None = None
@@ -81,10 +79,10 @@ def build_items(source: str, out: Path, options: ItemOptions, open_writer: OpenW
     terms, path, drops = _SOURCES[options.kind], Path(source).expanduser(), Drops()
     with output_folder(out, "LoTbench item set") as staging:
         drafts = _read(source, path, options)
-        folder = _picture_folder(path, options)
         picked = pick(
             drafts,
-            lambda draft: pictures.copy_picture(draft, folder, staging),
+            _picture_folder(path, options),
+            staging,
             drops,
             min_rating=terms.min_rating if options.min_rating is None else options.min_rating,
             limit=options.limit,
@@ -143,7 +141,7 @@ def _complete(
         )
     hint = "It is to caption pictures: use one of those, or give the table a `caption` column."
     with open_writer(hint if "caption" in missing else None) as writer:
-        return write_missing(drafts, writer, lambda d: (staging / d.picture).read_bytes(), drops), writer.name
+        return write_missing(drafts, writer, staging, drops), writer.name
 
 
 def _checked(drafts: list[Draft], drops: Drops) -> list[LotItem]:

@@ -1,12 +1,16 @@
-"""Picks the top-rated usable response to each scene, before any model is asked."""
+"""Picks the top-rated usable response to each scene, and copies its picture, before any model is asked."""
 
+import hashlib
 import math
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Sequence
+from pathlib import Path
 
 from idiomalign_builder.lotbench.drafts import Draft, Drops, Unusable
 from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.rows import grouped_by
 from lm_eval_idiomalign.core.text import comparison_form, digest
+from lm_eval_idiomalign.files.pixels import plain_picture
 from lm_eval_idiomalign.lotbench.items import (
     MAX_ANSWER,
     MAX_CLUES,
@@ -14,13 +18,20 @@ from lm_eval_idiomalign.lotbench.items import (
     TYPED_BLANK,
     WEAKER,
     leak_faults,
+    picture_format,
+    read_picture,
     with_blank,
 )
+
+_FOLDER = "pictures"
+_MAX_SIDE = 1024
+_SUFFIXES = ("", ".jpg", ".jpeg", ".png", ".webp", ".gif")
 
 
 def pick(
     drafts: Sequence[Draft],
-    copy_picture: Callable[[Draft], str],
+    pictures: Path,
+    out: Path,
     drops: Drops,
     *,
     min_rating: float | None,
@@ -29,9 +40,7 @@ def pick(
 ) -> list[Draft]:
     """The best first. Unrated responses come last, in their own order, and several may share a scene."""
     ranked = sorted(drafts, key=lambda draft: math.inf if draft.rating is None else -draft.rating)
-    rivals = defaultdict(list)
-    for draft in ranked:
-        rivals[draft.picture or draft.caption].append(draft)
+    rivals = grouped_by(ranked, lambda draft: draft.picture or draft.caption)
     picked: dict[str, Draft] = {}
     won, seen = set(), set()
     for draft in ranked:
@@ -50,7 +59,7 @@ def pick(
             draft.id = draft.id or content
             if content in seen or draft.id in picked:
                 raise Unusable("it repeats another row" if content in seen else "its id is used twice")
-            draft.picture = draft.picture and copy_picture(draft)
+            draft.picture = draft.picture and _copy_picture(draft, pictures, out)
         except Unusable as why:
             drops.add(draft, why)
             continue
@@ -92,6 +101,23 @@ def blank_out(draft: Draft, words: str) -> None:
     if leak := next(leak_faults(answer, draft.lang, draft.caption, response, draft.clues), None):
         raise Unusable(f"its {leak}")
     draft.response, draft.answer = response, answer
+
+
+def _copy_picture(draft: Draft, source: Path, out: Path) -> str:
+    """Its path in the set `out`. The copy is upright, of modest size and without metadata."""
+    # Oogiri-GO names its pictures without their suffix.
+    found = (draft.picture + end for end in _SUFFIXES if os.path.isfile(source / (draft.picture + end)))
+    try:
+        if (data := draft.picture_data) is None:
+            data = read_picture(source, next(found, draft.picture))
+        suffix = "jpeg" if picture_format(data, draft.picture) == "jpeg" else "png"
+        name = f"{_FOLDER}/{hashlib.sha256(data).hexdigest()[:16]}.{suffix}"
+        picture = plain_picture(data, _MAX_SIDE)
+    except (IdiomAlignError, OSError) as error:
+        raise Unusable("its picture cannot be used", str(error).replace(str(source), "the folder")) from None
+    (out / _FOLDER).mkdir(exist_ok=True)
+    picture.save(out / name, quality=90)
+    return name
 
 
 def _weaker(best: Draft, rivals: Sequence[Draft], min_rating: float | None) -> tuple[str, ...]:

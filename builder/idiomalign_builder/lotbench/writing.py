@@ -1,8 +1,9 @@
 """A model writes the fields that a source lacks. It never replaces one that the source has."""
 
 import re
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from itertools import starmap
+from pathlib import Path
 
 from tqdm import tqdm
 
@@ -16,7 +17,8 @@ from lm_eval_idiomalign.lotbench.chains import ask_for_chains, read_chain
 from lm_eval_idiomalign.lotbench.items import MAX_ANSWER, MAX_TEXT, WEAKER
 from lm_eval_idiomalign.lotbench.leaks import gives_away
 
-NEEDED = ("caption", "answer", "explanation", "clues", "chain")
+_ASKED_TWICE = ("caption", "answer", "explanation", "clues")
+NEEDED = (*_ASKED_TWICE, "chain")
 _BATCH = 512
 """Rows whose pictures are in memory at once."""
 _MAX_KEY_WORDS = 5
@@ -61,22 +63,15 @@ _ENTRY = re.compile(
 _QUOTES = ' *`"“”「」'
 
 
-class _Step(NamedTuple):
-    field: str
-    prompt: str
-    accept: Callable[[Draft, str], None]
-    """Fills the field from the reply, or raises Unusable."""
-
-
-def write_missing(
-    drafts: list[Draft], writer: Writer, picture: Callable[[Draft], bytes], drops: Drops
-) -> list[Draft]:
+def write_missing(drafts: list[Draft], writer: Writer, folder: Path, drops: Drops) -> list[Draft]:
     """The drafts that are complete afterwards. One with no weaker answers is kept: the game needs none."""
-    for step in _STEPS:
-        failed = _write(step, [draft for draft in drafts if not getattr(draft, step.field)], writer, picture)
-        for draft, why in failed:
-            drops.add(draft, Unusable(f"the writer gave no usable {step.field}", why))
-        drafts = [draft for draft in drafts if getattr(draft, step.field)]
+    for field in _ASKED_TWICE:
+        lacking = [draft for draft in drafts if not getattr(draft, field)]
+        for draft, why in _write(field, lacking, writer, folder):
+            drops.add(draft, Unusable(f"the writer gave no usable {field}", why))
+        for draft in lacking:
+            draft.writers[field] = "model"
+        drafts = [draft for draft in drafts if getattr(draft, field)]
     bare = [draft for draft in drafts if not draft.chain]
     replies = ask_for_chains([draft.joke() for draft in bare], writer.ask, writer.forget)
     for draft, reply in zip(bare, replies, strict=True):
@@ -84,8 +79,7 @@ def write_missing(
         if not draft.chain:
             drops.add(draft, Unusable("the writer gave no usable chain"))
     drafts = [draft for draft in drafts if draft.chain]
-    lacking = [draft for draft in drafts if not complete_weaker(draft)]
-    _write(_Step("weaker", _WEAKER_LIST, _accept_weaker), lacking, writer, picture)
+    _write("weaker", [draft for draft in drafts if not complete_weaker(draft)], writer, folder)
     return drafts
 
 
@@ -105,37 +99,32 @@ def complete_weaker(draft: Draft, near: str = "", literal: str = "", unrelated: 
     return True
 
 
-def _write(
-    step: _Step, drafts: Sequence[Draft], writer: Writer, picture: Callable[[Draft], bytes]
-) -> list[tuple[Draft, str]]:
+def _write(field: str, drafts: Sequence[Draft], writer: Writer, folder: Path) -> list[tuple[Draft, str]]:
     """Ask for one field, and once more where the reply is refused. The failures, each with its cause."""
+    prompt, accept = _STEPS[field]
+
+    def question(draft: Draft, refusal: str) -> Question:
+        text = prompt.format(d=draft, filled=draft.joke().filled(), language=language_name(draft.lang))
+        again = _AGAIN.format(why=refusal) if refusal else ""
+        return Question(text + again, (folder / draft.picture).read_bytes() if field == "caption" else None)
+
     waiting = [(draft, "") for draft in drafts]
-    for attempt in (step.field, f"{step.field}, again"):
+    for attempt in (field, f"{field}, again"):
         asked, waiting = waiting, []
         with tqdm(total=len(asked), desc=f"Writing {attempt}", unit="item", disable=not asked) as progress:
             for start in range(0, len(asked), _BATCH):
                 batch = asked[start : start + _BATCH]
-                questions = [_question(step, draft, why, picture) for draft, why in batch]
-                for (draft, _), reply in zip(batch, writer.ask(questions), strict=True):
+                for (draft, _), reply in zip(batch, writer.ask(list(starmap(question, batch))), strict=True):
                     try:
-                        step.accept(draft, _said(reply))
+                        accept(draft, _said(reply))
                     except Unusable as refusal:
                         waiting.append((draft, refusal.reason))
-                    else:
-                        if step.field != "weaker":
-                            draft.writers[step.field] = "model"
                 progress.update(len(batch))
     # Only where both tries failed: a first refusal leads to the second question, whose reply may be in use.
     first_refusals = {id(draft): why for draft, why in asked}
     for draft, _ in waiting:
-        writer.forget([_question(step, draft, why, picture) for why in ("", first_refusals[id(draft)])])
+        writer.forget([question(draft, why) for why in ("", first_refusals[id(draft)])])
     return waiting
-
-
-def _question(step: _Step, draft: Draft, refusal: str, picture: Callable[[Draft], bytes]) -> Question:
-    text = step.prompt.format(d=draft, filled=draft.joke().filled(), language=language_name(draft.lang))
-    again = _AGAIN.format(why=refusal) if refusal else ""
-    return Question(text + again, picture(draft) if step.field == "caption" else None)
 
 
 def _said(reply: str) -> str:
@@ -205,9 +194,11 @@ def _accept_weaker(draft: Draft, text: str) -> None:
         raise Unusable("it was not a numbered list of three new, short answers")
 
 
-_STEPS = (
-    _Step("caption", _CAPTION, _accept_caption),
-    _Step("answer", _ANSWER, _accept_answer),
-    _Step("explanation", _EXPLANATION, _accept_explanation),
-    _Step("clues", _CLUE_LIST, _accept_clues),
-)
+_STEPS = {
+    "caption": (_CAPTION, _accept_caption),
+    "answer": (_ANSWER, _accept_answer),
+    "explanation": (_EXPLANATION, _accept_explanation),
+    "clues": (_CLUE_LIST, _accept_clues),
+    "weaker": (_WEAKER_LIST, _accept_weaker),
+}
+"""Each field's prompt, and the function that fills the field from the reply or raises Unusable."""

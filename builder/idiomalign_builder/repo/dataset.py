@@ -1,6 +1,6 @@
-"""A whole dataset in memory, as the commands that change one read and write it."""
+"""A whole dataset in memory, and its layout on disk, as the commands that change one read and write it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,21 +8,64 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
 
-from idiomalign_builder.alignment.records import CHECKS, LEXICON, NOTES, PairCheck, read_lines, write_lines
-from idiomalign_builder.repo.card import CARD, EVAL_FILE
-from idiomalign_builder.repo.writing import KIND, WRITTEN_BY, pair_configs, write_repo
-from idiomalign_builder.sources.decisions import DECISIONS, Decision, listed_decisions, pair_key, reviewers
-from idiomalign_builder.sources.lexicon import Idiom, IdiomKey, LexiconEntry, Sense, idiom_key, single_senses
+from idiomalign_builder.alignment.records import (
+    CHECKS,
+    LEXICON,
+    NOTES,
+    REVIEW,
+    PairCheck,
+    read_lines,
+    write_lines,
+)
+from idiomalign_builder.repo.card import CARD, EVAL_FILE, render_card, render_eval_file
+from idiomalign_builder.sources.decisions import DECISIONS, Decision, listed_decisions, reviewers
+from idiomalign_builder.sources.lexicon import (
+    Idiom,
+    IdiomKey,
+    LexiconEntry,
+    Sense,
+    idiom_key,
+    pair_key,
+    single_senses,
+)
+from lm_eval_idiomalign import __version__
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.core.rows import CONFIGS, Answers, Item, MatchItem, Pair
+from lm_eval_idiomalign.core.rows import (
+    CONFIGS,
+    PAIR_TEXTS,
+    Answers,
+    Item,
+    MatchItem,
+    Pair,
+    Row,
+    grouped_by,
+    repaired,
+)
 from lm_eval_idiomalign.data import release
 from lm_eval_idiomalign.data.answers import shipped_key
 from lm_eval_idiomalign.data.benchmark import open_benchmark
-from lm_eval_idiomalign.data.repo import MANIFEST, NO_LICENCE, Manifest, Source, read_file, read_manifest
+from lm_eval_idiomalign.data.repo import (
+    MANIFEST,
+    NO_LICENCE,
+    UNREPAIRED,
+    Config,
+    Manifest,
+    Source,
+    read_file,
+    read_manifest,
+)
 from lm_eval_idiomalign.data.sets import unconfirmed_language_pairs
-from lm_eval_idiomalign.files.folders import LEDGER, file_hash, output_folder
+from lm_eval_idiomalign.files.folders import LEDGER, file_hash, file_hashes, output_folder
 from lm_eval_idiomalign.shortcuts.flaws import gloss_leaks
+
+KIND = "dataset"
+WRITTEN_BY = f"lm-eval-idiomalign {__version__}"
+
+_TYPES = {"score": pa.float64(), "accepted": pa.list_(pa.string()), UNREPAIRED: pa.list_(pa.string())}
+"""Of the columns that can be empty throughout. Arrow infers the others."""
 
 
 @dataclass(frozen=True)
@@ -119,8 +162,8 @@ def write_dataset(staging: Path, dataset: Dataset) -> Manifest:
         write_lines(staging / DECISIONS, dataset.decisions)
         present: set[object] = {*map(pair_key, dataset.all_pairs), *(item.id for item in dataset.mcq)}
         credited = reviewers(dataset.decisions, present)
-    configs = pair_configs(dataset.pairs, dataset.pairs_extra)
-    configs |= {"match": dataset.match, "mcq": dataset.mcq, "mcq_clean": dataset.mcq_clean}
+    configs: dict[str, Sequence[Row | Answers]] = {config: getattr(dataset, config) for config in CONFIGS}
+    configs |= grouped_by(dataset.all_pairs, lambda pair: pair.language_pair)
     keyed = {row.id: row for row in dataset.answers}
     configs["answers"] = [keyed[pair.id] for pair in dataset.all_pairs if pair.id in keyed]
     unconfirmed = unconfirmed_language_pairs(dataset.match, dataset.pairs)
@@ -129,6 +172,37 @@ def write_dataset(staging: Path, dataset: Dataset) -> Manifest:
         dataset.manifest, reviewers=credited, unconfirmed=unconfirmed, gloss_leaks=leaks
     )
     return write_repo(staging, manifest, configs)
+
+
+def write_repo(folder: Path, manifest: Manifest, configs: Mapping[str, Sequence[Row | Answers]]) -> Manifest:
+    """Add `configs`, the card, `eval.yaml` and the manifest to `folder`. Empty configs are left out."""
+    (folder / "data").mkdir(exist_ok=True)
+    listed = {}
+    for name, rows in configs.items():
+        if rows:
+            listed[name] = Config(f"data/{name}.parquet", len(rows))
+            cells = list(map(_cells, rows))
+            columns = {key: pa.array([row[key] for row in cells], _TYPES.get(key)) for key in cells[0]}
+            pq.write_table(pa.table(columns), folder / listed[name].path)
+    manifest = msgspec.structs.replace(
+        manifest,
+        written_by=WRITTEN_BY,
+        configs={name: listed[name] for name in sorted(listed, key=lambda n: ("-" in n, n[0] != "p", n))},
+        files={name: sha for name, sha in file_hashes(folder).items() if not name.startswith(f"{REVIEW}/")},
+    )
+    for name, render in ((CARD, render_card), (EVAL_FILE, render_eval_file)):
+        (folder / name).write_text(render(manifest), encoding="utf-8")
+        manifest.editable = manifest.editable | {name: file_hash(folder / name)}
+    (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+    return manifest
+
+
+def _cells(row: Row | Answers) -> dict[str, object]:
+    if not isinstance(row, Pair):
+        return msgspec.structs.asdict(row)
+    shown = repaired(row)
+    texts = None if shown == row else [getattr(row, name) for name in PAIR_TEXTS]
+    return msgspec.structs.asdict(shown) | {UNREPAIRED: texts}
 
 
 def rewriting(folder: Path) -> AbstractContextManager[Path]:

@@ -7,11 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from idiomalign_builder.alignment.vectors import gloss_vectors, typical_cosines
+from idiomalign_builder.alignment.vectors import Glosses
 from lm_eval_idiomalign.core.rows import Pair
 from lm_eval_idiomalign.core.text import fix_mojibake
-from lm_eval_idiomalign.embedding import DEFAULT_MODEL
-from lm_eval_idiomalign.embedding.embedder import Embedder, Vectors
+from lm_eval_idiomalign.embedding import DEFAULT_MODEL, Embedder
 from lm_eval_idiomalign.shortcuts.matchers import spelling
 from lm_eval_idiomalign.shortcuts.picking import Floats
 
@@ -23,35 +22,27 @@ TOO_LOOSE = 0.6
 """On the same scale, for a pair's own two glosses, as a mean over the embedders."""
 STEPS = 4
 """Two pairs are too close if a chain of so many pairs, or fewer, links them."""
-_SAMPLE = 1000
 _HIGHEST_ZERO = {DEFAULT_MODEL: 0.3}
 """In a dataset on one theme, even typical glosses are related. Only a known scale can show that."""
 
 
-class GlossScale:
+class GlossScale(Glosses):
     """One embedder's cosines, rescaled: 0 is typical of unrelated glosses, and 1 of a pair's own two."""
 
     def __init__(self, embedder: Embedder, pairs: Sequence[Pair]) -> None:
-        glosses = sorted({gloss for pair in pairs for gloss in (pair.source_gloss, pair.target_gloss)})
-        self._vectors = dict(zip(glosses, gloss_vectors(embedder, glosses), strict=True))
-        sample = sorted(pairs, key=lambda pair: pair.id.partition(":")[2])[:_SAMPLE]
-        unrelated, own = typical_cosines(sample, *self._sides(sample))
+        super().__init__(embedder)
+        self.prepare(gloss for pair in pairs for gloss in (pair.source_gloss, pair.target_gloss))
+        unrelated, own = self.typical_cosines(pairs)
         self._zero = min(unrelated, _HIGHEST_ZERO.get(embedder.name, 1))
         self._unit = max(own - self._zero, 0.01)
 
     def within(self, pairs: Sequence[Pair]) -> Floats:
-        sources, targets = self._sides(pairs)
+        sources, targets = self.sides(pairs)
         return ((sources * targets).sum(axis=1) - self._zero) / self._unit
 
     def between(self, pairs: Sequence[Pair]) -> Floats:
-        sides = self._sides(pairs)
+        sides = self.sides(pairs)
         return (np.max([a @ b.T for a in sides for b in sides], axis=0) - self._zero) / self._unit
-
-    def _sides(self, pairs: Sequence[Pair]) -> tuple[Vectors, Vectors]:
-        return (
-            np.array([self._vectors[pair.source_gloss] for pair in pairs]),
-            np.array([self._vectors[pair.target_gloss] for pair in pairs]),
-        )
 
 
 class PairGraph:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from idiomalign_builder.alignment.vectors import gloss_vectors
+from idiomalign_builder.alignment.vectors import EmbedderSpec, gloss_embedder, gloss_vectors
 from idiomalign_builder.sets.closeness import Flags, GlossScale, PairGraph, clashes, firm_pairs
 from idiomalign_builder.sets.grouping import grouped
 from idiomalign_builder.sets.usable import usable_pairs
@@ -30,10 +30,10 @@ class SetEmbedders(NamedTuple):
     """Another multilingual one, which only marks the opaque sets."""
 
 
-def set_embedders(gloss_embedder: Embedder) -> SetEmbedders:
-    """`gloss_embedder` is the user's --embedder, or else the default for a dictionary's glosses."""
-    multilingual = load_embedder(None)
-    return SetEmbedders([gloss_embedder, multilingual], multilingual, load_embedder(MATCHER))
+def set_embedders(spec: EmbedderSpec) -> SetEmbedders:
+    """`spec` is the user's --embedder, or else the default for a dictionary's glosses."""
+    glosses, multilingual = gloss_embedder(spec), load_embedder(None)
+    return SetEmbedders([glosses, multilingual], multilingual, load_embedder(MATCHER))
 
 
 def make_sets(

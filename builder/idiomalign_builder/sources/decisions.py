@@ -7,18 +7,12 @@ from pathlib import Path
 
 import msgspec
 
-from idiomalign_builder.sources.lexicon import Idiom, IdiomKey, idiom_key
-from lm_eval_idiomalign.core.rows import Pair
+from idiomalign_builder.sources.lexicon import Idiom, PairKey, both_keys, seats
 from lm_eval_idiomalign.data.repo import MANIFEST, Manifest, Reviewer, read_file, read_manifest
 from lm_eval_idiomalign.files.failures import failing
 
 DECISIONS = "decisions.jsonl"
 _log = logging.getLogger(__name__)
-
-PairKey = tuple[IdiomKey, IdiomKey]
-"""The keys of a pair's two idioms, in order."""
-Seat = tuple[IdiomKey, str]
-"""An idiom, with its partner's language. Two pairs that share a seat conflict."""
 
 
 class TwoIdioms(msgspec.Struct, frozen=True):
@@ -69,21 +63,6 @@ class ItemDecision(msgspec.Struct, frozen=True, omit_defaults=True, tag_field="a
 
 
 Decision = PairDecision | ItemDecision
-
-
-def both_keys(a: IdiomKey, b: IdiomKey) -> PairKey:
-    return (a, b) if a < b else (b, a)
-
-
-def pair_key(pair: Pair) -> PairKey:
-    return both_keys(
-        idiom_key(pair.source_lang, pair.source_idiom), idiom_key(pair.target_lang, pair.target_idiom)
-    )
-
-
-def seats(key: PairKey) -> set[Seat]:
-    first, second = key
-    return {(first, second[0]), (second, first[0])}
 
 
 def about_pairs(decisions: Iterable[Decision]) -> dict[PairKey, PairDecision]:

@@ -1,15 +1,15 @@
 """The entries of a build's sources, each a Wiktextract dump or a linguist's table."""
 
 import codecs
+import tempfile
 from collections.abc import Sequence
-from contextlib import closing
 from itertools import chain, islice
 from pathlib import Path
 
 import msgspec
 
 from idiomalign_builder.sources.lexicon import Reject
-from idiomalign_builder.sources.streams import BROKEN, broken, file_name, is_url, open_source, shown_name
+from idiomalign_builder.sources.streams import file_name, is_url, open_source, shown_name
 from idiomalign_builder.sources.tables import Lexicons, read_own_table
 from idiomalign_builder.sources.wiktextract import Dumps, lines_of
 from lm_eval_idiomalign.core.errors import IdiomAlignError
@@ -29,17 +29,14 @@ def check_sources(sources: Sequence[str]) -> None:
 
 def read_sources(sources: Sequence[str]) -> Lexicons:
     found = Lexicons([], [], [], [], [])
-    with closing(Dumps()) as dumps:
+    with tempfile.TemporaryFile() as others:
+        dumps = Dumps(others)
         for source in sources:
             name = shown_name(source)
             with open_source(source) as stream:
-                try:
-                    head = list(islice(lines_of(stream), 3))
-                    is_dump = _is_dump(head)
-                    data = b"" if is_dump else b"".join(head) + stream.read(tables.MAX_BYTES + 1)
-                except BROKEN as error:
-                    raise broken(name, 0, error) from None
-                if not is_dump:
+                head = list(islice(lines_of(stream), 3))
+                if not (is_dump := _is_dump(head)):
+                    data = b"".join(head) + stream.read(tables.MAX_BYTES + 1)
                     read_own_table(found, data, name, file_name(source))
                 elif not dumps.read(chain(head, lines_of(stream)), name):
                     raise IdiomAlignError(

@@ -13,6 +13,10 @@ from lm_eval_idiomalign.core.text import comparison_form, fix_mojibake
 from lm_eval_idiomalign.shortcuts.flaws import is_page_title
 
 IdiomKey = tuple[str, str]
+PairKey = tuple[IdiomKey, IdiomKey]
+"""The keys of a pair's two idioms, in order."""
+Seat = tuple[IdiomKey, str]
+"""An idiom, with its partner's language. Two pairs that share a seat conflict."""
 
 
 class Sense(NamedTuple):
@@ -56,6 +60,21 @@ def headword(text: str) -> str:
 def idiom_key(lang: str, text: str) -> IdiomKey:
     """The same for all spellings of one idiom."""
     return lang, comparison_form(headword(text), lang)
+
+
+def both_keys(a: IdiomKey, b: IdiomKey) -> PairKey:
+    return (a, b) if a < b else (b, a)
+
+
+def pair_key(pair: Pair) -> PairKey:
+    return both_keys(
+        idiom_key(pair.source_lang, pair.source_idiom), idiom_key(pair.target_lang, pair.target_idiom)
+    )
+
+
+def seats(key: PairKey) -> set[Seat]:
+    first, second = key
+    return {(first, second[0]), (second, first[0])}
 
 
 def paired(a: Idiom, b: Idiom, score: float | None = None) -> tuple[Pair, Pair]:

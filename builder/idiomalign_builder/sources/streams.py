@@ -6,10 +6,12 @@ import lzma
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+import pyarrow
 import requests
 import urllib3
 from isal import igzip, isal_zlib
@@ -17,13 +19,7 @@ from tqdm import tqdm
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 
-BROKEN: tuple[Any, ...] = (
-    EOFError,
-    OSError,
-    lzma.LZMAError,
-    isal_zlib.error,
-    urllib3.exceptions.HTTPError,
-)
+BROKEN: Any = (EOFError, OSError, lzma.LZMAError, isal_zlib.error, urllib3.exceptions.HTTPError)
 """What reading raises when an archive or a download is cut short or damaged."""
 
 _BUFFER = 1 << 18
@@ -62,12 +58,12 @@ def open_source(source: str) -> Iterator[io.BufferedReader]:
         stream: Any = io.BufferedReader(_Counted(raw, stack.enter_context(progress)), _BUFFER)
         try:
             start = stream.peek(6)
+            for magic, unpack in _ARCHIVES.items():
+                if start.startswith(magic):
+                    stream = io.BufferedReader(stack.enter_context(unpack(stream)), _BUFFER)
+            yield stream
         except BROKEN as error:
             raise broken(shown_name(source), 0, error) from None
-        for magic, unpack in _ARCHIVES.items():
-            if start.startswith(magic):
-                stream = io.BufferedReader(stack.enter_context(unpack(stream)), _BUFFER)
-        yield stream
 
 
 def broken(name: str, lines: int, error: Exception) -> IdiomAlignError:
@@ -85,17 +81,11 @@ def _get(url: str) -> requests.Response:
     return response
 
 
-def _zstd(stream: io.BufferedReader) -> Any:
-    import pyarrow
-
-    return pyarrow.CompressedInputStream(stream, "zstd")
-
-
 _ARCHIVES: dict[bytes, Any] = {
     b"\x1f\x8b": igzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
-    b"\x28\xb5\x2f\xfd": _zstd,
+    b"\x28\xb5\x2f\xfd": partial(pyarrow.CompressedInputStream, compression="zstd"),
 }
 
 

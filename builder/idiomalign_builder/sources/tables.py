@@ -1,7 +1,9 @@
-"""A linguist's tables: idioms with their glosses, or ready-made pairs."""
+"""A linguist's tables: idioms with their glosses, ready-made pairs, or an answer key."""
 
 import re
 import unicodedata
+from collections.abc import Container
+from pathlib import Path
 from typing import NamedTuple
 
 from idiomalign_builder.sources.decisions import PairDecision
@@ -9,9 +11,11 @@ from idiomalign_builder.sources.glosses import core_gloss
 from idiomalign_builder.sources.lexicon import Idiom, LexiconEntry, Reject, Sense, headword
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.languages import typed_language_code
+from lm_eval_idiomalign.core.rows import Answers, grouped_by
+from lm_eval_idiomalign.core.text import within
 from lm_eval_idiomalign.data.repo import Source
 from lm_eval_idiomalign.files.columns import Columns, Record
-from lm_eval_idiomalign.files.tables import ERROR_VALUE, parse_records
+from lm_eval_idiomalign.files.tables import ERROR_VALUE, parse_records, read_table
 
 _SPELLINGS = {
     "language": "lang",
@@ -79,12 +83,19 @@ def read_own_table(found: Lexicons, data: bytes, name: str, credited_as: str) ->
             _add_pair(found, record, credited_as)
 
 
+def read_answers(path: Path, ids: Container[str]) -> list[Answers]:
+    """A row has a pair's id and one accepted idiom."""
+    by_id = grouped_by(read_table(path, ("id", "accepted")), lambda row: row.need("id").lower())
+    for item, rows in by_id.items():
+        if item not in ids:
+            raise IdiomAlignError(f"{rows[0].place}: the dataset has no pair with the id {item}.")
+    return [Answers(item, tuple(dict.fromkeys(r.need("accepted") for r in by_id[item]))) for item in by_id]
+
+
 def cell_language(record: Record, column: str) -> str:
     written = record.need(column)
-    try:
+    with within(record.place):
         return typed_language_code(unicodedata.normalize("NFKC", written).rstrip("."))
-    except IdiomAlignError as error:
-        raise IdiomAlignError(f"{record.place}: {error}") from None
 
 
 def _add_idiom(found: Lexicons, record: Record) -> None:

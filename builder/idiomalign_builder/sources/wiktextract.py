@@ -3,10 +3,10 @@
 import codecs
 import io
 import re
-import tempfile
 from array import array
 from collections.abc import Iterator
 from functools import partial
+from typing import IO
 
 import msgspec
 import numpy as np
@@ -78,15 +78,12 @@ class Dumps:
     """Reads any number of dumps, and then gives their entries, with Wiktionary's language codes.
 
     An idiom's other senses can stand on any line, before or after it. So the hash of each other line's
-    headword goes to a temporary file, which is searched at the end.
+    headword goes to the temporary file `others`, which is searched at the end.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, others: IO[bytes]) -> None:
         self._entries: list[LexiconEntry] = []
-        self._others = tempfile.TemporaryFile()  # noqa: SIM115 - `close` does
-
-    def close(self) -> None:
-        self._others.close()
+        self._others = others
 
     def read(self, lines: Iterator[bytes], name: str) -> int:
         """Read one dump, and return how many of its lines hold an idiom."""

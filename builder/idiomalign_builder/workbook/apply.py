@@ -7,24 +7,29 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from idiomalign_builder.alignment.vectors import gloss_embedder
+from idiomalign_builder.alignment.vectors import EmbedderSpec
 from idiomalign_builder.repo.dataset import Dataset, read_dataset, rewriting, write_dataset
 from idiomalign_builder.revising import revised, with_options
 from idiomalign_builder.sources.decisions import (
     Decision,
     ItemDecision,
     PairDecision,
-    PairKey,
-    Seat,
     about_items,
     about_pairs,
     agree,
-    both_keys,
-    pair_key,
     reviewed,
+)
+from idiomalign_builder.sources.lexicon import (
+    Idiom,
+    IdiomKey,
+    PairKey,
+    Seat,
+    both_keys,
+    headword,
+    idiom_key,
+    pair_key,
     seats,
 )
-from idiomalign_builder.sources.lexicon import Idiom, IdiomKey, headword, idiom_key
 from idiomalign_builder.sources.tables import cell_language, is_placeholder
 from idiomalign_builder.workbook.layout import ITEM_COLUMNS, PAIR_COLUMNS, RIVALS, WRONG_OPTIONS, check_seal
 from lm_eval_idiomalign.core.errors import IdiomAlignError
@@ -32,7 +37,6 @@ from lm_eval_idiomalign.core.languages import language_name
 from lm_eval_idiomalign.core.rows import grouped_by
 from lm_eval_idiomalign.core.text import comparison_form
 from lm_eval_idiomalign.data.repo import Manifest
-from lm_eval_idiomalign.embedding import Embedder
 from lm_eval_idiomalign.files.columns import Columns, Record
 from lm_eval_idiomalign.files.tables import read_records
 from lm_eval_idiomalign.shortcuts.flaws import offers_source, repeats_distractor, repeats_reference
@@ -69,14 +73,12 @@ class Applied(NamedTuple):
     """The idioms that the workbook added or corrected."""
 
 
-def apply_review(
-    folder: Path, workbook: Path, credit: str = "", embedder: Embedder | str | None = None
-) -> Applied:
+def apply_review(folder: Path, workbook: Path, credit: str = "", embedder: EmbedderSpec = None) -> Applied:
     with rewriting(folder) as staging:
         dataset = read_dataset(folder)
         reader = _Reader(dataset, credit)
         decisions = reader.read(workbook)
-        changed = revised(dataset, decisions, lambda: gloss_embedder(embedder))
+        changed = revised(dataset, decisions, embedder)
         accounted = {*map(pair_key, changed.all_pairs), *about_pairs(changed.decisions)}
         unseated = [
             f"{pair.source_idiom} = {pair.target_idiom}"

@@ -11,26 +11,19 @@ from idiomalign_builder.alignment.align import nearest
 from idiomalign_builder.alignment.vectors import (
     DEFAULT_EMBEDDER,
     TABLE_EMBEDDER,
+    EmbedderSpec,
+    Glosses,
     gloss_embedder,
-    gloss_vectors,
 )
 from idiomalign_builder.repo.dataset import Dataset, read_dataset
-from idiomalign_builder.sources.decisions import (
-    Decision,
-    PairDecision,
-    PairKey,
-    Seat,
-    about_items,
-    about_pairs,
-    both_keys,
-)
-from idiomalign_builder.sources.lexicon import Idiom, IdiomKey, headword, idiom_key
+from idiomalign_builder.sources.decisions import Decision, PairDecision, about_items, about_pairs
+from idiomalign_builder.sources.lexicon import Idiom, IdiomKey, PairKey, Seat, both_keys, headword, idiom_key
 from idiomalign_builder.workbook.layout import ITEM_COLUMNS, PAIR_COLUMNS, RIVALS, Layout, seal
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.languages import language_name, typed_language_code
-from lm_eval_idiomalign.core.rows import Pair
+from lm_eval_idiomalign.core.rows import Pair, grouped_by
 from lm_eval_idiomalign.core.text import fix_mojibake
-from lm_eval_idiomalign.embedding.embedder import Embedder, Vectors
+from lm_eval_idiomalign.embedding import Embedder
 from lm_eval_idiomalign.files.sheets import Cell, Sheet, write_workbook
 from lm_eval_idiomalign.shortcuts.flaws import item_flaws
 
@@ -40,7 +33,7 @@ Doubt = tuple[int, float]
 
 
 def export_review(
-    folder: Path, out: Path, languages: Collection[str] = (), embedder: Embedder | str | None = None
+    folder: Path, out: Path, languages: Collection[str] = (), embedder: EmbedderSpec = None
 ) -> dict[str, int]:
     """Returns each sheet's number of rows. One language gives all its pairs; several, those among them."""
     if out.suffix.lower() != ".xlsx":
@@ -72,12 +65,10 @@ def _sheet(columns: Layout, rows: list[tuple[Doubt, Cells]]) -> Sheet:
 
 class _PairSheet:
     def __init__(self, dataset: Dataset, languages: Collection[str], embedder: Embedder) -> None:
-        self._idioms = {lang: [i for i in dataset.known.values() if i.lang == lang] for lang in languages}
-        self._vectors = {
-            lang: gloss_vectors(embedder, [idiom.gloss for idiom in idioms])
-            for lang, idioms in self._idioms.items()
-        }
-        self._places = {idiom.key: n for idioms in self._idioms.values() for n, idiom in enumerate(idioms)}
+        self._idioms = grouped_by(
+            (i for i in dataset.known.values() if i.lang in languages), lambda i: i.lang
+        )
+        self._known, self._glosses = dataset.known, Glosses(embedder)
         self._checks = {check.key: check.verdict for check in dataset.checks}
         self._pairs: defaultdict[Seat, dict[IdiomKey, Pair]] = defaultdict(dict)
         for pair in dataset.all_pairs:
@@ -87,29 +78,27 @@ class _PairSheet:
         self._history: defaultdict[Seat, list[str]] = defaultdict(list)
         for decision in self._decided.values():
             for own, other in ((decision.first, decision.second), (decision.second, decision.first)):
-                note = f"{_past(decision)} {other.text}"
-                self._history[own.key, other.lang].append(note)
+                self._history[own.key, other.lang].append(f"{_past(decision)} {other.text}")
 
     def rows(self, *langs: str) -> Iterator[tuple[Doubt, Cells]]:
         """A row for each idiom of the language that has fewer, so that each pair is judged once."""
         own, other = sorted(langs, key=lambda lang: (len(self._idioms[lang]), lang == "en"))
-        found = nearest(self._vectors[own], self._vectors[other])
-        for idiom, vector, indexes, scores in zip(self._idioms[own], self._vectors[own], *found, strict=True):
+        found = nearest(
+            *(self._glosses.vectors([i.gloss for i in self._idioms[lang]]) for lang in (own, other))
+        )
+        for idiom, indexes, scores in zip(self._idioms[own], *found, strict=True):
             key = idiom.key
             partners = self._pairs.get((key, other), {})
+            near = zip(map(self._idioms[other].__getitem__, indexes), scores.tolist(), strict=True)
             candidates = (
                 (rival, score)
-                for rival, score in zip(
-                    map(self._idioms[other].__getitem__, indexes), scores.tolist(), strict=True
-                )
+                for rival, score in near
                 if rival.key not in partners and both_keys(key, rival.key) not in self._decided
             )
             rivals = list(islice(candidates, len(RIVALS)))
             cells = self._idiom_cells(idiom, other, rivals)
             for partner, pair in partners.items():
-                yield self._paired(
-                    cells, both_keys(key, partner), pair, vector, self._vectors[other][self._places[partner]]
-                )
+                yield self._paired(cells, both_keys(key, partner), pair)
             if not partners:
                 group = 3 if cells["decided"] else 0 if cells["model_check"] else 2
                 yield (group, -rivals[0][1] if rivals else 0), cells
@@ -134,10 +123,9 @@ class _PairSheet:
         history = self._history.get((idiom.key, other), [])
         return cells | {"model_check": "; ".join(verdicts), "decided": "; ".join(history)}
 
-    def _paired(
-        self, cells: Cells, key: PairKey, pair: Pair, own: Vectors, other: Vectors
-    ) -> tuple[Doubt, Cells]:
-        score = float(np.dot(own, other)) if pair.score is None else pair.score
+    def _paired(self, cells: Cells, key: PairKey, pair: Pair) -> tuple[Doubt, Cells]:
+        if (score := pair.score) is None:
+            score = float(np.dot(*self._glosses.vectors([self._known[side].gloss for side in key])))
         accepted, verdict = key in self._decided, self._checks.get(key)
         doubted = not pair.confirmed or verdict in ("close", "unreadable")
         backing = "stated" if pair.stated else "by a third language" if pair.confirmed else "no"
