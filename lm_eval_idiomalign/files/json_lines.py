@@ -1,6 +1,7 @@
 """Reading JSON Lines that may be a stranger's."""
 
 from collections.abc import Iterator
+from encodings.utf_8_sig import IncrementalDecoder
 from pathlib import Path
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
@@ -15,7 +16,8 @@ def json_lines(path: Path, megabytes: int = 10, name: object = None) -> Iterator
             if len(line) > limit:
                 raise IdiomAlignError(f"{place} is longer than the limit of {megabytes} MB")
             try:
-                text = line.decode("utf-8-sig").strip()
+                # A line that was cut inside a character ends before it, and is broken like any cut line.
+                text = IncrementalDecoder().decode(line.rstrip()).strip()
             except UnicodeDecodeError:
                 raise IdiomAlignError(f"{place} is not UTF-8: save it as UTF-8") from None
             if text:

@@ -252,12 +252,12 @@ def test_the_record_is_found_in_the_cache_or_beside_the_requests(requests, tmp_p
     assert value(score(output, tmp_path / "out", requests=requests)) == 1
 
 
-@pytest.mark.parametrize("at", [0, 7, 19])
-def test_a_broken_lines_request_is_pending_and_half_an_emoji_is_not_one(requests, tmp_path, caplog, at):
+@pytest.mark.parametrize(("at", "end"), [(0, b""), (7, b""), (19, b""), (7, b"\xe6"), (19, b"\xe6\xb4")])
+def test_a_broken_lines_request_is_pending_and_half_an_emoji_is_not_one(requests, tmp_path, caplog, at, end):
     output = run_batch(requests, lambda call: f"{right(call)}. \ud83d")
     assert value(score(output, tmp_path / "out"), "invalid_rate") < 1
     lines, lost = output.read_bytes().splitlines(), lines_of(output)[at]["custom_id"]
-    lines[at] = lines[at][:-30]
+    lines[at] = lines[at][:-30] + end  # It may end inside a character.
     output.write_bytes(b"\n".join(lines))
     with pytest.raises(Incomplete, match="1 of 20 requests have no reply") as stopped:
         score(output, tmp_path / "out")
