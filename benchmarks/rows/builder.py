@@ -1,6 +1,7 @@
 """How the builder's commands grow. There is no baseline.
 
 The tables are made up: 300 meanings (times the scale), each with an idiom and a gloss in every language.
+For one meaning in five, the other glosses only name the English idiom, and so give stated pairs.
 The commands run in this process, and hashed words stand in for each embedder, whose own time would hide
 ours. The alignment row times a real one. The workbook accepts nine pairs in ten, and rejects the tenth.
 """
@@ -15,7 +16,7 @@ from tempfile import mkdtemp
 from benchmarks.measure import Row, scratch
 
 _MEANINGS = 300
-_LANGUAGES = ("it", "nl", "sv")
+_LANGUAGES = ("en", "it", "nl")
 
 Job = Callable[[], None]
 
@@ -29,6 +30,8 @@ def _write_tables(folder: Path, meanings: int) -> None:
 
     cores = [phrase(6) for _ in range(meanings)]
     idioms = {lang: [(lang, phrase(3), f"{core} {phrase(1)}") for core in cores] for lang in _LANGUAGES}
+    for lang in _LANGUAGES[1:]:
+        idioms[lang][::5] = [(lang, phrase(3), f"to {english}") for _, english, _ in idioms["en"][::5]]
     tables: dict[str, list[Sequence[str]]] = {
         "three": [("lang", "idiom", "gloss"), *(row for rows in idioms.values() for row in rows)],
         "italian": [("lang", "idiom", "gloss"), *idioms["it"]],
