@@ -18,13 +18,13 @@ def check_judge(
     """Measure a judge of generated idioms on labelled answers that its check does not use."""
     from lm_eval_idiomalign.core.settings import setting
     from lm_eval_idiomalign.data.benchmark import open_benchmark
-    from lm_eval_idiomalign.generation.judge import ROLE, agreement, check_sample, checks_on
+    from lm_eval_idiomalign.generation.judge import agreement, check_sample, checks_on, read_judge
     from lm_eval_idiomalign.harness.back_ends import adapter
     from lm_eval_idiomalign.judge.opening import open_judge
     from lm_eval_idiomalign.models.model import Session
 
     given = {"idiomalign_judge": judge, "idiomalign_judge_args": judge_args, "idiomalign_data": data}
-    spec = ROLE.read(given)._replace(checked=False)
+    spec = read_judge(given)._replace(checked=False)
     benchmark = open_benchmark(setting("idiomalign_data", given))
     session = Session.named(adapter, ("check-judge", repr(spec)))
     opened = open_judge(spec, session, partial(check_sample, benchmark))

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.resources import files
-from itertools import cycle
+from itertools import compress, cycle
 from typing import Literal, NamedTuple, cast
 
 import msgspec
@@ -13,15 +14,14 @@ from lm_eval_idiomalign.core.languages import language_name
 from lm_eval_idiomalign.core.rows import Pair
 from lm_eval_idiomalign.core.text import comparison_form, original_wording
 from lm_eval_idiomalign.data.benchmark import DEMO, Benchmark, open_benchmark
-from lm_eval_idiomalign.judge.check import CheckSample
 from lm_eval_idiomalign.judge.decider import Decider, VerdictForm, inert
-from lm_eval_idiomalign.judge.opening import JudgeRole
+from lm_eval_idiomalign.judge.opening import CheckSample, judge_spec
 from lm_eval_idiomalign.readers.verdict import VerdictReader
 from lm_eval_idiomalign.tasks.sampling import fair_order
 
 Verdict = Literal["equivalent", "paraphrase", "literal", "wrong", "unreadable"]
 VERDICTS: tuple[Verdict, ...] = ("equivalent", "paraphrase", "literal", "wrong")
-ROLE = JudgeRole("Generation", "idiomalign_judge")
+read_judge = partial(judge_spec, "Generation", "idiomalign_judge")
 MAX_UNREADABLE = 0.05
 _SHOWN = 8
 _ALWAYS_BORNE = 2
@@ -51,6 +51,7 @@ _FORM: VerdictForm[Verdict] = VerdictForm(
         "\n\nReply with exactly one of these four words, and nothing else.",
         "\n\nYou must choose, even if you are unsure. End your reply with a line that holds only the word.",
     ),
+    accepting="equivalent",
 )
 
 
@@ -121,6 +122,9 @@ class Check(msgspec.Struct, frozen=True):
     literal: str
     wrong: str
 
+    def prompts(self, pair: Pair, kind: str) -> list[str]:
+        return [Case(pair, (), getattr(self, kind)).prompt]
+
 
 def checks_on(benchmark: Benchmark, split: str) -> dict[Pair, Check]:
     """One half of the release's checks if the dataset has their pairs, or else all of the demo set's."""
@@ -133,30 +137,20 @@ def checks_on(benchmark: Benchmark, split: str) -> dict[Pair, Check]:
     return {by_id[check.id]: check for check in checks if check.split == split or name == DEMO}
 
 
-def check_sample(benchmark: Benchmark, judge: Decider) -> CheckSample[Case]:
+def check_sample(benchmark: Benchmark) -> CheckSample:
     checks = checks_on(benchmark, "tune")
     pairs = fair_order(list(checks))[:OF_EACH_LABEL]
     kinds = [*zip(pairs, cycle(KINDS[:1])), *zip(pairs, cycle(KINDS[1:]))]
-    cases = [Case(pair, (), getattr(checks[pair], kind)) for pair, kind in kinds]
-
-    def accepts(asked: Sequence[Case]) -> list[bool | None]:
-        return [None if each == "unreadable" else each == "equivalent" for each in ask_judge(judge, asked)]
-
-    return CheckSample(
-        cases, [kind == "right" for _, kind in kinds], [case.prompt for case in cases], accepts
-    )
+    cases = [checks[pair].prompts(pair, kind) for pair, kind in kinds]
+    return CheckSample(_FORM, cases, [kind == "right" for _, kind in kinds])
 
 
 def agreement(judge: Decider, checks: Mapping[Pair, Check]) -> str:
     """A Markdown table: by target language, the share of each kind of answer that is judged equivalent."""
     from scipy.stats import binomtest
 
-    cases = {(pair, kind): Case(pair, (), getattr(checks[pair], kind)) for pair in checks for kind in KINDS}
-    accepted = {
-        key
-        for key, verdict in zip(cases, ask_judge(judge, [*cases.values()]), strict=True)
-        if verdict == "equivalent"
-    }
+    cases = {(pair, kind): checks[pair].prompts(pair, kind) for pair in checks for kind in KINDS}
+    accepted = set(compress(cases, judge.accepts([*cases.values()], _FORM)))
     lines = [["Judged equivalent, % [95% interval]", "Items", *KINDS], ["---"] * (2 + len(KINDS))]
     for name in (*sorted({language_name(pair.target_lang) for pair in checks}), "All"):
         pairs = [pair for pair in checks if name in ("All", language_name(pair.target_lang))]

@@ -21,7 +21,7 @@ from lm_eval_idiomalign.data.benchmark import DEMO, Benchmark
 from lm_eval_idiomalign.embedding.embedder import Embedder
 from lm_eval_idiomalign.embedding.loading import NO_EMBEDDER, load_embedder
 from lm_eval_idiomalign.generation import audit
-from lm_eval_idiomalign.generation.judge import ROLE, Case, IdiomJudge, check_sample
+from lm_eval_idiomalign.generation.judge import Case, IdiomJudge, check_sample, read_judge
 from lm_eval_idiomalign.generation.metrics import (
     GAINS,
     JUDGED_METRICS,
@@ -113,7 +113,7 @@ class IdiomScorer(Scorer):
         named |= {"embedder": embedder.name, "embedder_revision": embedder.revision} if embedder else {}
 
         def judge(session: Session) -> Judge:
-            return open_judge(ROLE.read(settings), session, partial(check_sample, benchmark))
+            return open_judge(read_judge(settings), session, partial(check_sample, benchmark))
 
         return replace(self, named=named, key=answer_key(benchmark), embedder=embedder, open_judge=judge)
 

@@ -1,18 +1,12 @@
-"""Checking a judge on labelled answers before a run pays for anything else, and signing how it did."""
+"""How a judge did in its check, as a signature records it, and the floor that it must reach."""
 
 import math
 import re
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Sequence
+from typing import NamedTuple
 
-import msgspec
-
-from lm_eval_idiomalign.core.settings import cache_dir
 from lm_eval_idiomalign.core.signature import Signature
 from lm_eval_idiomalign.core.stats import Interval
-from lm_eval_idiomalign.core.text import digest
 
 FIELD = "judge_check"
 CHANCE_FIELD = "judge_chance"
@@ -30,8 +24,7 @@ _SCORE = r"(\d\.\d{4})\+-(\d\.\d{4})"
 _SIGNED_CHANCE = re.compile(rf"creativity={_SCORE},default_rules={_SCORE},items=([1-9]\d{{0,5}})")
 
 
-@dataclass(frozen=True)
-class JudgeCheck:
+class JudgeCheck(NamedTuple):
     accepted: int
     good: int
     false_accepts: int
@@ -78,11 +71,13 @@ class JudgeCheck:
             f"balanced accuracy {self.balanced:.0%}"
         )
 
-
-FLOOR = (
-    f"The floor is a balanced accuracy of {LEAST_BALANCED:.0%}, and {LEAST_EACH:.0%} right on the good "
-    "and on the bad answers alike."
-)
+    @property
+    def fault(self) -> str | None:
+        floor = (
+            f"The floor is a balanced accuracy of {LEAST_BALANCED:.0%}, and {LEAST_EACH:.0%} right on the "
+            "good and on the bad answers alike."
+        )
+        return None if self.passed else f"{self}. {floor}"
 
 
 class Chance(NamedTuple):
@@ -127,7 +122,7 @@ def check_fault(signature: Signature) -> str | None:
         return "The judge's check was turned off, so these scores only try the machinery."
     if (check := JudgeCheck.signed_in(signature)) is None:
         return "The judge was not checked on labelled answers."
-    fault = chance_fault(signature) if check.passed else f"{check}. {FLOOR}"
+    fault = check.fault or chance_fault(signature)
     return fault and f"The judge failed its check: {fault}"
 
 
@@ -145,68 +140,3 @@ def judge_figures(signature: Signature) -> dict[str, Interval]:
 def _share(count: int, total: int) -> Interval:
     share = count / total
     return Interval(share, math.sqrt(share * (1 - share) / total))
-
-
-Case = TypeVar("Case")
-Found = TypeVar("Found")
-
-_PROBES_OF_EACH_LABEL = 2
-
-
-@dataclass(frozen=True)
-class CheckSample(Generic[Case]):
-    cases: Sequence[Case]
-    labels: Sequence[bool]
-    """Whether each should be accepted."""
-    prompts: Sequence[str]
-    """All that the judge is sent for the cases. Other prompts make another check."""
-    accepts: Callable[[Sequence[Case]], Sequence[bool | None]]
-    """Asks the judge. None stands for no readable verdict."""
-
-
-def kept_pass(
-    key: object,
-    kind: type[Found],
-    ask: Callable[[], Found],
-    *,
-    passes: Callable[[Found], bool],
-    holds: Callable[[Found], bool],
-) -> Found:
-    """What was kept under `key`, if it `holds`. Or else what `ask` finds, which is kept if it `passes`."""
-    path, kept = cache_dir() / "judge_checks" / f"{digest(key, 32)}.json", None
-    with suppress(OSError, msgspec.DecodeError):
-        kept = msgspec.json.decode(path.read_bytes(), type=kind)
-    if kept is not None and holds(kept):
-        return kept
-    found = ask()
-    with suppress(OSError):  # The check is then made again next time.
-        path.unlink(missing_ok=True)
-        if passes(found):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(msgspec.json.encode(found))
-    return found
-
-
-def check_judge(judge: str, sample: CheckSample[Case], *, certain: bool, fresh: bool) -> list[bool | None]:
-    """The verdicts of the judge whose identity is `judge`. A pass is kept, unless `fresh` asks anew.
-
-    Where the identity is not `certain` to mean the same model, as with a server, a few cases are asked again.
-    """
-    return kept_pass(
-        [judge, sample.prompts, sample.labels],
-        list[bool | None],
-        lambda: list(sample.accepts(sample.cases)),
-        passes=lambda accepts: JudgeCheck.of(sample.labels, accepts).passed,
-        holds=lambda kept: (
-            not fresh and len(kept) == len(sample.cases) and (certain or _still_holds(sample, kept))
-        ),
-    )
-
-
-def _still_holds(sample: CheckSample[Case], kept: Sequence[bool | None]) -> bool:
-    """Whether the judge repeats a few of its right verdicts, on good cases and on bad ones."""
-    right = [n for n, label in enumerate(sample.labels) if kept[n] == label]
-    probes = [
-        n for label in (True, False) for n in [n for n in right if kept[n] == label][:_PROBES_OF_EACH_LABEL]
-    ]
-    return list(sample.accepts([sample.cases[n] for n in probes])) == [kept[n] for n in probes]

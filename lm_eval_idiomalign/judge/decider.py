@@ -33,7 +33,7 @@ class VerdictForm(Generic[Verdict]):
     retries: tuple[str, ...]
     """Added in turn to a prompt that got no verdict. They differ, since a greedy model repeats itself."""
     accepting: Verdict | None = None
-    """The one of two verdicts to which a judge's threshold applies."""
+    """The verdict that accepts an answer. A judge's threshold applies to it."""
 
     def likeliest(self, probabilities: Sequence[float], threshold: float | None = None) -> Verdict | None:
         mass = dict.fromkeys(self.words.values(), 0.0)
@@ -86,6 +86,12 @@ class Decider:
             self.unreadable |= {prompt: last[prompt] for prompt in waiting}
             self.forget([Question(prompt + ending) for prompt in waiting for ending in endings])
         return [self._known.get(prompt) for prompt in prompts]
+
+    def accepts(self, cases: Sequence[Sequence[str]], form: VerdictForm[Any]) -> list[bool | None]:
+        """Whether all of each answer's prompts accept it. None if one of them gets no verdict."""
+        self.decide([prompt for prompts in cases for prompt in prompts], form)
+        found = ({self._known.get(prompt) for prompt in prompts} for prompts in cases)
+        return [None if None in verdicts else verdicts == {form.accepting} for verdicts in found]
 
     def _keep(self, prompts: Sequence[str], verdicts: Sequence[Any]) -> list[str]:
         """Note the verdicts, and return the prompts that still have none."""

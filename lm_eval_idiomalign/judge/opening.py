@@ -1,31 +1,22 @@
-"""Any back end as a judge."""
+"""Any back end as a judge. It is checked before a run pays for anything else."""
 
 import hashlib
 import logging
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, cast
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar, cast
+
+import msgspec
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.replies import Question
-from lm_eval_idiomalign.core.settings import json_form, setting, switch
+from lm_eval_idiomalign.core.settings import cache_dir, json_form, setting, switch
 from lm_eval_idiomalign.core.signature import Signature
 from lm_eval_idiomalign.core.text import digest
-from lm_eval_idiomalign.judge.check import (
-    FIELD,
-    FLOOR,
-    OFF,
-    THRESHOLD_FIELD,
-    Chance,
-    CheckSample,
-    JudgeCheck,
-    chance_fault,
-    check_judge,
-    kept_pass,
-)
-from lm_eval_idiomalign.judge.decider import Decider
+from lm_eval_idiomalign.judge.check import FIELD, OFF, THRESHOLD_FIELD, JudgeCheck
+from lm_eval_idiomalign.judge.decider import Decider, VerdictForm
 from lm_eval_idiomalign.models.back_end import Context
 from lm_eval_idiomalign.models.decoding import Query
 from lm_eval_idiomalign.models.identity import OPERATIONAL, checkpoint_files
@@ -35,68 +26,131 @@ _log = logging.getLogger("lm_eval.idiomalign")
 _SPEED_ONLY = {*OPERATIONAL, "num_concurrent", "device", "parallelize", "tensor_parallel_size"}
 _PLAIN_CAP = 64
 """A model with no chat template does not stop after its verdict."""
+_PROBES_OF_EACH_LABEL = 2
+
+Found = TypeVar("Found")
 
 
 class JudgeSpec(NamedTuple):
-    role: "JudgeRole"
+    key: str
+    """The settings `key` and `key_args` name the judge, and `key_check` can turn its check off."""
     back_end: str
     arguments: str | Mapping[str, Any]
     checked: bool
     threshold: float | None = None
 
 
-@dataclass(frozen=True)
-class JudgeRole:
-    """Whose judge it is. The settings `key` and `key_args` name it, and `key_check` can turn its check off.
-
-    `KEY_API_KEY` holds its key.
-    """
-
-    protocol: str
-    key: str
-
-    def read(self, settings: Mapping[str, Any] | None = None) -> JudgeSpec:
-        key, name = self.key, self.key.upper()
-        if not (back_end := setting(key, settings)):
-            raise IdiomAlignError(f"""\
-{self.protocol} needs a judge, and none is set. Name one as you would with --model and --model_args:
-  export {name}=openai-chat-completions
-  export {name}_ARGS=model=gpt-4o-mini
-  export {name}_API_KEY=...
+def judge_spec(protocol: str, key: str, settings: Mapping[str, Any]) -> JudgeSpec:
+    if not (back_end := setting(key, settings)):
+        raise IdiomAlignError(f"""\
+{protocol} needs a judge, and none is set. Name one as you would with --model and --model_args:
+  export {key.upper()}=openai-chat-completions
+  export {key.upper()}_ARGS=model=gpt-4o-mini
+  export {key.upper()}_API_KEY=...
 or give lm_eval
   {json_form(key)}""")
-        checked = switch(f"{key}_check", settings) is not False
-        return JudgeSpec(self, str(back_end), setting(f"{key}_args", settings) or {}, checked)
+    checked = switch(f"{key}_check", settings) is not False
+    return JudgeSpec(key, str(back_end), setting(f"{key}_args", settings) or {}, checked)
 
 
-class Judge(NamedTuple):
-    model: Model
-    decider: Decider
-    signed: Signature
-    verdicts: list[bool | None] | None = None
-    """In its check; None if that is off."""
+class CheckSample(NamedTuple):
+    form: VerdictForm[Any]
+    cases: Sequence[Sequence[str]]
+    """Each answer's prompts. Other prompts make another check."""
+    labels: Sequence[bool]
+    """Whether each should be accepted."""
 
 
-def open_judge(spec: JudgeSpec, session: Session, sample: Callable[[Decider], CheckSample[Any]]) -> Judge:
-    """The judge, loaded and checked once for all the tasks of a run."""
-    if (key := repr(spec)) not in session.judges:
-        name = spec.role.key
-        arguments = session.adapter.read_arguments(spec.arguments, f"{name}_args")
+class Judge:
+    """Loaded and, unless its check is off, checked on the labelled answers that `sample` gives."""
+
+    def __init__(self, spec: JudgeSpec, session: Session, sample: Callable[[], CheckSample]) -> None:
+        self.spec, role = spec, spec.key.upper()
+        arguments = session.adapter.read_arguments(spec.arguments, f"{spec.key}_args")
         try:
-            model = session.open_model(spec.back_end, arguments, name.upper())
+            self.model = model = session.open_model(spec.back_end, arguments, role)
         except Exception as error:  # Each back end has its own errors for bad arguments.
             raise IdiomAlignError(f"The judge ({spec.back_end}) could not be loaded: {error}") from error
         # A refused prompt has no verdict, and each protocol limits how many of those it bears.
-        model.tally.limits["max_refused"], model.tally.cap_option = 1, f"{name.upper()}_ARGS"
-        decider = replace(decider_of(model), threshold=spec.threshold)
-        verdicts, check = _passed(spec, model, sample(decider)) if spec.checked else (None, OFF)
-        signed = {
-            "judge": model.name,
-            "judge_id": _judge_id(model),
-            **signed_threshold(spec.threshold),
-            FIELD: check,
-        }
-        session.judges[key] = Judge(model, decider, signed, verdicts)
+        model.tally.limits["max_refused"], model.tally.cap_option = 1, f"{role}_ARGS"
+        self.decider = replace(decider_of(model), threshold=spec.threshold)
+        check = {FIELD: self._check(sample()) if spec.checked else OFF}
+        named = {"judge": model.name, "judge_id": _judge_id(model)}
+        self.signed = named | signed_threshold(spec.threshold) | check
+
+    def _check(self, sample: CheckSample) -> str:
+        form, cases, labels = sample
+
+        def holds(kept: list[bool | None]) -> bool:
+            """A server may now hold another model, so it must repeat a few right verdicts of each kind."""
+            if len(kept) != len(cases):
+                return False
+            right = [
+                [n for n, label in enumerate(labels) if kept[n] == label == kind] for kind in (True, False)
+            ]
+            probes = [
+                n for own in right for n in own[:_PROBES_OF_EACH_LABEL] if not self.model.back_end.is_local
+            ]
+            return self.decider.accepts([cases[n] for n in probes], form) == [kept[n] for n in probes]
+
+        self.verdicts: list[bool | None] = self.passed(
+            f"{len(cases)} labelled answers",
+            [[prompt for prompts in cases for prompt in prompts], labels],
+            list[bool | None],
+            ask=lambda: self.decider.accepts(cases, form),
+            fault=lambda found: JudgeCheck.of(labels, found).fault,
+            holds=holds,
+        )
+        check = JudgeCheck.of(labels, self.verdicts)
+        _log.info("The judge %s passed its check: %s.", self.model.name, check)
+        return check.signed
+
+    def passed(
+        self,
+        cases: str,
+        asked: Sequence[object],
+        kind: type[Found],
+        ask: Callable[[], Found],
+        fault: Callable[[Found], str | None],
+        holds: Callable[[Found], bool] = bool,
+    ) -> Found:
+        """What `ask` finds on the `cases`. If that has a `fault`, the judge is refused.
+
+        A pass is kept under `asked`, which is all that it depends on, and serves again while it `holds`.
+        """
+        model, reuse = self.model, self.model.session.store.reuse
+        _log.info("Checking the judge %s on %s.", model.name, cases)
+        parts = [
+            model.identity,
+            model.arguments.get("max_gen_toks"),
+            *signed_threshold(self.spec.threshold).values(),
+        ]
+        key = digest([":".join(map(str, parts)), *asked], 32)
+        path, kept = cache_dir() / "judge_checks" / f"{key}.json", None
+        with suppress(OSError, msgspec.DecodeError):
+            kept = None if reuse is False else msgspec.json.decode(path.read_bytes(), type=kind)
+        # Stored replies would check the model that a server once held, not the one that will judge.
+        with nullcontext() if model.back_end.is_local or reuse else model.afresh():
+            found = kept if kept and holds(kept) else ask()
+        with suppress(OSError):  # The check is then made again next time.
+            if fault(found):
+                path.unlink(missing_ok=True)
+            elif found != kept:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(msgspec.json.encode(found))
+        if why := fault(found):
+            raise IdiomAlignError(
+                f"The judge {model.name} failed its check on {cases}, so nothing was scored: {why} Choose a "
+                f"stronger judge. To try the machinery with this one, set {model.role}_CHECK=no; such a run "
+                "cannot be submitted."
+            )
+        return found
+
+
+def open_judge(spec: JudgeSpec, session: Session, sample: Callable[[], CheckSample]) -> Judge:
+    """Once for all the tasks of a run."""
+    if (key := repr(spec)) not in session.judges:
+        session.judges[key] = Judge(spec, session, sample)
     return cast(Judge, session.judges[key])
 
 
@@ -107,60 +161,8 @@ def decider_of(model: Model) -> Decider:
     return as_judge(model, {"max_gen_toks": cap} if cap else {}, model.render, chat=chat)
 
 
-def _passed(spec: JudgeSpec, model: Model, sample: CheckSample[Any]) -> tuple[list[bool | None], str]:
-    """The verdicts, and the signed check. A judge that is below the floor is refused."""
-    _log.info("Checking the judge %s on %d labelled answers.", model.name, len(sample.cases))
-    with _checking(model) as fresh:
-        verdicts = check_judge(_identity(spec, model), sample, certain=model.back_end.is_local, fresh=fresh)
-    if not (check := JudgeCheck.of(sample.labels, verdicts)).passed:
-        raise _refusal(spec, model, f"{len(sample.cases)} labelled answers", f"{check}. {FLOOR}")
-    _log.info("The judge %s passed its check: %s.", model.name, check)
-    return verdicts, check.signed
-
-
-def with_chance(spec: JudgeSpec, judge: Judge, asked: object, measure: Callable[[], Chance]) -> Judge:
-    """`judge` with its chance signed, unless its check is off. `asked` is all that `measure` depends on."""
-    if not spec.checked:
-        return judge
-    _log.info("Checking the judge %s on stray answers.", judge.model.name)
-    with _checking(judge.model) as fresh:
-        # Other verdicts on the labelled answers show that a server now holds another model.
-        signed = kept_pass(
-            [_identity(spec, judge.model), judge.signed, judge.verdicts, asked],
-            Signature,
-            lambda: measure().signed,
-            passes=lambda found: not chance_fault(found),
-            holds=lambda kept: not fresh,
-        )
-    if fault := chance_fault(signed):
-        raise _refusal(spec, judge.model, "stray answers", fault)
-    return judge._replace(signed=judge.signed | signed)
-
-
-@contextmanager
-def _checking(model: Model) -> Iterator[bool]:
-    """Yields whether the user asks for a new check, even if a pass is kept."""
-    reuse = model.session.store.reuse
-    # Stored replies would check the model that a server once held, not the one that will judge.
-    with nullcontext() if model.back_end.is_local or reuse else model.afresh():
-        yield reuse is False
-
-
-def _identity(spec: JudgeSpec, model: Model) -> str:
-    parts = [model.identity, model.arguments.get("max_gen_toks"), *signed_threshold(spec.threshold).values()]
-    return ":".join(map(str, parts))
-
-
 def signed_threshold(threshold: float | None) -> Signature:
     return {} if threshold is None else {THRESHOLD_FIELD: str(threshold)}
-
-
-def _refusal(spec: JudgeSpec, model: Model, cases: str, why: str) -> IdiomAlignError:
-    return IdiomAlignError(
-        f"The judge {model.name} failed its check on {cases}, so nothing was scored: {why} Choose a stronger "
-        f"judge. To try the machinery with this one, set {spec.role.key.upper()}_CHECK=no; such a run cannot "
-        "be submitted."
-    )
 
 
 def _judge_id(model: Model) -> str:

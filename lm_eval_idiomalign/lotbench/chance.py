@@ -11,10 +11,11 @@ from itertools import islice
 from random import Random
 from typing import NamedTuple
 
+from lm_eval_idiomalign.core.signature import Signature
 from lm_eval_idiomalign.core.stats import Interval, Scores, mean_interval
 from lm_eval_idiomalign.core.text import digest
-from lm_eval_idiomalign.judge.check import Chance
-from lm_eval_idiomalign.judge.opening import Judge, JudgeSpec, with_chance
+from lm_eval_idiomalign.judge.check import Chance, chance_fault
+from lm_eval_idiomalign.judge.opening import Judge
 from lm_eval_idiomalign.lotbench.items import Joke, LotItem, open_items
 from lm_eval_idiomalign.lotbench.judge import accepted, condition_prompts
 from lm_eval_idiomalign.lotbench.scoring import creativity
@@ -79,10 +80,17 @@ def measure_chance(
     return Chance(under(rounds), under(_DEFAULT_ROUNDS))
 
 
-def checked_on_strays(spec: JudgeSpec, judge: Judge, items: Sequence[LotItem], rules: Rules) -> Judge:
-    """`judge`, signed with its chance on the items to be played. One that is too lax is refused."""
+def signed_with_chance(judge: Judge, items: Sequence[LotItem], rules: Rules) -> Signature:
+    """The judge's fields, with its chance on the items to be played. One that is too lax is refused."""
+    if not judge.spec.checked:
+        return judge.signed
     strays = draw_strays(items, rules.rounds)
     asked = [rules.rounds, [(condition_prompts(own.item, ""), own.answers, own.first) for own in strays]]
-    return with_chance(
-        spec, judge, asked, lambda: measure_chance(strays, partial(accepted, judge.decider), rules.rounds)
+    return judge.signed | judge.passed(
+        "stray answers",
+        # Other verdicts on the labelled answers show that a server now holds another model.
+        [judge.signed, judge.verdicts, asked],
+        Signature,
+        ask=lambda: measure_chance(strays, partial(accepted, judge.decider), rules.rounds).signed,
+        fault=chance_fault,
     )

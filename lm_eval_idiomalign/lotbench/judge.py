@@ -4,14 +4,12 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import compress
 from typing import Any
 
 from lm_eval_idiomalign.core.settings import share
 from lm_eval_idiomalign.core.text import digest
-from lm_eval_idiomalign.judge.check import CheckSample
 from lm_eval_idiomalign.judge.decider import Decider, VerdictForm, inert
-from lm_eval_idiomalign.judge.opening import JudgeRole, JudgeSpec
+from lm_eval_idiomalign.judge.opening import CheckSample, JudgeSpec, judge_spec
 from lm_eval_idiomalign.lotbench.items import Joke
 from lm_eval_idiomalign.lotbench.transcripts import Judgement
 from lm_eval_idiomalign.lotbench.triples import Triple, open_triples
@@ -60,14 +58,11 @@ CONDITIONS: dict[Judgement, tuple[bool, bool]] = {
     "wrong_both": (False, False),
 }
 """Whether the idea, and the function, are the same."""
-_JUDGEMENTS: dict[tuple[bool | None, bool | None], Judgement] = {
-    conditions: judgement for judgement, conditions in CONDITIONS.items()
-}
+_JUDGEMENTS: dict[Any, Judgement] = {conditions: judgement for judgement, conditions in CONDITIONS.items()}
 
 
 def read_judge(settings: Mapping[str, Any]) -> JudgeSpec:
-    spec = JudgeRole("LoTbench", "lotbench_judge").read(settings)
-    return spec._replace(threshold=share(THRESHOLD, settings))
+    return judge_spec("LoTbench", "lotbench_judge", settings)._replace(threshold=share(THRESHOLD, settings))
 
 
 def condition_prompts(joke: Joke, candidate: str) -> tuple[str, str]:
@@ -95,10 +90,10 @@ def judge_answers(judge: Decider, cases: Sequence[tuple[Joke, str]]) -> list[Jud
 
 def accepted(judge: Decider, cases: Sequence[tuple[Joke, str]]) -> list[bool]:
     """Whether each answer would win. It is cheaper: the function is tested only where the idea passed."""
-    ideas = judge.decide([condition_prompts(*case)[0] for case in cases], _CONDITION)
-    left = list(compress(cases, ideas))
-    judged = dict(zip(left, judge_answers(judge, left), strict=True))
-    return [judged.get(case) == "daeso" for case in cases]
+    prompts = [condition_prompts(*case) for case in cases]
+    ideas = judge.decide([idea for idea, _ in prompts], _CONDITION)
+    left = [both if passed else both[:1] for both, passed in zip(prompts, ideas, strict=True)]
+    return list(map(bool, judge.accepts(left, _CONDITION)))
 
 
 def answer_questions(judge: Decider, cases: Sequence[tuple[Joke, str]]) -> list[bool | None]:
@@ -145,11 +140,6 @@ def check_triples() -> tuple[Triple, ...]:
     return tuple(triple for triple in judged if triple.id in chosen)
 
 
-def check_sample(judge: Decider) -> CheckSample[Triple]:
-    def accepts(triples: Sequence[Triple]) -> list[bool | None]:
-        found = judge_answers(judge, [(triple.item, triple.candidate) for triple in triples])
-        return [None if judgement is None else judgement == "daeso" for judgement in found]
-
-    triples = check_triples()
-    prompts = [prompt for triple in triples for prompt in condition_prompts(triple.item, triple.candidate)]
-    return CheckSample(triples, [triple.daeso for triple in triples], prompts, accepts)
+def check_sample() -> CheckSample:
+    cases = [condition_prompts(triple.item, triple.candidate) for triple in check_triples()]
+    return CheckSample(_CONDITION, cases, [triple.daeso for triple in check_triples()])

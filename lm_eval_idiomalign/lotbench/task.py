@@ -14,7 +14,7 @@ from lm_eval_idiomalign.core.signature import Signature
 from lm_eval_idiomalign.judge.check import JUDGE_FIELDS, check_fault
 from lm_eval_idiomalign.judge.opening import open_judge
 from lm_eval_idiomalign.lotbench import choice, daeso, rules, scoring, transcripts
-from lm_eval_idiomalign.lotbench.chance import checked_on_strays
+from lm_eval_idiomalign.lotbench.chance import signed_with_chance
 from lm_eval_idiomalign.lotbench.game import MAX_VOID, Match, VoidLimit, play
 from lm_eval_idiomalign.lotbench.items import open_items
 from lm_eval_idiomalign.lotbench.judge import check_sample, read_judge
@@ -117,7 +117,7 @@ class GamePrompt(Dialogue):
     """What a signature has beside the rules: the judge, a limit on void episodes, an older protocol."""
     older: bool = False
     # The rest is known once it is opened.
-    items: Any = None
+    match: Any = None
     played: Any = None
     spec: Any = None
     limit: Any = None
@@ -140,7 +140,7 @@ class GamePrompt(Dialogue):
         return replace(
             self,
             fields={} if most is None else {"max_void": f"{most:g}"},
-            items=items,
+            match=Match(items, self.game_rules, self.judge, self.pictures, {}),
             played=fetched(rows),
             spec=read_judge(settings),
             limit=VoidLimit(len(rows) * self.game_rules.repeats, MAX_VOID if most is None else most),
@@ -148,8 +148,9 @@ class GamePrompt(Dialogue):
 
     def with_judge(self, session: Session) -> "GamePrompt":
         judge = open_judge(self.spec, session, check_sample)
-        judge = checked_on_strays(self.spec, judge, self.played, self.game_rules)
-        return replace(self, judge=judge, fields=judge.signed | self.fields)
+        signed = signed_with_chance(judge, self.played, self.game_rules)
+        match = replace(self.match, judge=judge.decider, judge_fields=signed)
+        return replace(self, match=match, judge=judge, fields=signed | self.fields)
 
     @property
     def signed(self) -> Signature:
@@ -167,10 +168,9 @@ class GamePrompt(Dialogue):
         first_rank = model.back_end.lm.rank == 0
         if self.game_rules.repeats > 1 and not settings["do_sample"] and first_rank:
             _log.warning("Greedy decoding makes LoTbench's repeats copies. Set lotbench_repeats=1.")
-        match = Match(self.items, self.game_rules, self.judge.decider, self.pictures, self.judge.signed)
-        model.old_cache.begin_game(match.signature, self.judge.model.identity, framing.seed)
+        model.old_cache.begin_game(self.match.signature, self.judge.model.identity, framing.seed)
         ask = model.asker(settings, framing.render)
-        played = play(match, fetched(rows), ask, model.name, limit=self.limit, progress=first_rank)
+        played = play(self.match, fetched(rows), ask, model.name, limit=self.limit, progress=first_rank)
         return list(map(transcripts.encode, played))
 
     def check(self, values: Mapping[str, Sequence[Any]]) -> None:

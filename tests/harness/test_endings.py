@@ -11,7 +11,7 @@ import requests
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.replies import Question, Reply, spoken
 from lm_eval_idiomalign.harness.back_ends import ranks
-from lm_eval_idiomalign.judge.opening import JudgeRole, open_judge
+from lm_eval_idiomalign.judge.opening import judge_spec, open_judge
 from lm_eval_idiomalign.lotbench.judge import YES_OR_NO
 from lm_eval_idiomalign.models.back_end import BackEnd
 from lm_eval_idiomalign.models.decoding import merged
@@ -236,7 +236,7 @@ def test_litellm_gets_the_judges_address_and_key_and_drops_nothing_unseen(monkey
     monkeypatch.setenv("OPENAI_API_KEY", "players")
     monkeypatch.setenv("MY_JUDGE_API_KEY", "judges")
     settings = {"my_judge": "litellm", "my_judge_args": "model=openai/m,base_url=http://127.0.0.1/v1"}
-    spec = JudgeRole("Mine", "my_judge").read(settings | {"my_judge_check": "no"})
+    spec = judge_spec("Mine", "my_judge", settings | {"my_judge_check": "no"})
     assert open_judge(spec, new_session(), None).decider.decide(["Well?"], YES_OR_NO) == [True]
     assert calls == [("http://127.0.0.1/v1", "judges", False)]
 

@@ -15,7 +15,7 @@ from lm_eval_idiomalign.core.text import digest
 from lm_eval_idiomalign.judge.check import CHANCE_FIELD
 from lm_eval_idiomalign.judge.decider import Decider
 from lm_eval_idiomalign.judge.opening import Judge, JudgeSpec, decider_of, open_judge
-from lm_eval_idiomalign.lotbench.chance import checked_on_strays
+from lm_eval_idiomalign.lotbench.chance import signed_with_chance
 from lm_eval_idiomalign.lotbench.items import LotItem
 from lm_eval_idiomalign.lotbench.judge import check_sample
 from lm_eval_idiomalign.lotbench.play.progress import PlayFolder
@@ -40,9 +40,9 @@ def with_judge(folder: PlayFolder, items: Sequence[LotItem], spec: JudgeSpec, ad
         )
     judge = open_judge(spec, session(), check_sample)
     # A game that was begun without that check can be finished without it.
-    if not folder.last_played or CHANCE_FIELD in folder.signature:
-        judge = checked_on_strays(spec, judge, items, folder.match.rules)
-    match = replace(folder.match, judge=_for_threads(judge, session), judge_fields=judge.signed)
+    chance = not folder.last_played or CHANCE_FIELD in folder.signature
+    signed = signed_with_chance(judge, items, folder.match.rules) if chance else judge.signed
+    match = replace(folder.match, judge=_for_threads(judge, session), judge_fields=signed)
     with suppress(OSError):
         (kept := _address_file(judge.signed)).parent.mkdir(parents=True, exist_ok=True)
         kept.write_text(address, "utf-8")
