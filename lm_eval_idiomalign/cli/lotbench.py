@@ -32,10 +32,10 @@ def play(
 
     from lm_eval_idiomalign.core.settings import setting
     from lm_eval_idiomalign.harness.back_ends import adapter
+    from lm_eval_idiomalign.lotbench.contest import fetched
     from lm_eval_idiomalign.lotbench.game import Match
     from lm_eval_idiomalign.lotbench.items import open_items
     from lm_eval_idiomalign.lotbench.judge import read_judge
-    from lm_eval_idiomalign.lotbench.late import fetched
     from lm_eval_idiomalign.lotbench.play.judge import with_judge
     from lm_eval_idiomalign.lotbench.play.page import Page
     from lm_eval_idiomalign.lotbench.play.progress import PlayFolder, claimed

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from importlib.resources import files
 from itertools import compress, cycle
+from operator import itemgetter
 from typing import Literal, NamedTuple, cast
 
 import msgspec
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.languages import language_name
-from lm_eval_idiomalign.core.rows import Pair
+from lm_eval_idiomalign.core.rows import Pair, firsts
 from lm_eval_idiomalign.core.text import comparison_form, original_wording
 from lm_eval_idiomalign.data.benchmark import DEMO, Benchmark, open_benchmark
 from lm_eval_idiomalign.judge.decider import Decider, VerdictForm, inert
@@ -89,10 +90,8 @@ class IdiomJudge:
 
     def verdicts(self, cases: Sequence[Case]) -> list[Verdict]:
         keys = [(case.pair, comparison_form(case.answer, case.pair.target_lang)) for case in cases]
-        new: dict[tuple[Pair, str], Case] = {}
-        for key, case in zip(keys, cases, strict=True):
-            if key not in self._given:
-                new.setdefault(key, case)
+        distinct = firsts(zip(keys, cases, strict=True), itemgetter(0))
+        new = {key: case for key, case in distinct if key not in self._given}
         found = ask_judge(self.decider, list(new.values()))
         self._given.update(zip(new, found, strict=True))
         self._lost += found.count("unreadable")

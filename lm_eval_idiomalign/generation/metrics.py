@@ -16,8 +16,7 @@ from lm_eval_idiomalign.core.text import comparison_form, original_wording
 from lm_eval_idiomalign.generation.forms import is_form_of
 from lm_eval_idiomalign.generation.judge import VERDICTS, Verdict
 from lm_eval_idiomalign.generation.prompts import CONDITIONS, Condition
-from lm_eval_idiomalign.readers.idiom.glosses import core, listed
-from lm_eval_idiomalign.readers.idiom.guards import FAULTS, Fault, echoes
+from lm_eval_idiomalign.readers.idiom.guards import FAULTS, Fault, core, echoes, listed
 from lm_eval_idiomalign.readers.idiom.language import off_target
 from lm_eval_idiomalign.readers.idiom.reading import read_answer
 from lm_eval_idiomalign.shortcuts.flaws import gloss_holds

@@ -129,14 +129,10 @@ class IdiomScorer(Scorer):
         """Older scores get today's key. They keep their verdicts, and cosines that cannot be made again."""
         named = {key: signature[key] for key in _FIELDS if key in signature}
         if benchmark := _named_benchmark(task.data, signature, sources):
-            key, signed = (
-                answer_key(benchmark),
-                _key_field(task.data, task.name, benchmark, self.made_for_key),
-            )
+            key = answer_key(benchmark)
+            signed = _key_field(task.data, task.name, benchmark, self.made_for_key)
         else:
-            covered = signature.get("data") == DEMO or (
-                self.made_for_key and signature.get("data") == "release"
-            )
+            covered = signature.get("data") in ((DEMO, "release") if self.made_for_key else (DEMO,))
             key, signed = shipped_key(), shipped_key().digest + ("" if covered else _PARTIAL)
         embedder = sources.embedder(*(named.get(name, "") for name in EMBEDDER_FIELDS))
         if (version := signature["scoring_version"]) != str(self.version):

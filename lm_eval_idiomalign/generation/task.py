@@ -91,11 +91,9 @@ class IdiomPrompt(Prompt):
 
 
 def _task(name: str, about: str, data: Pairs, conditions: tuple[Condition, ...] = CONDITIONS) -> Task:
-    parts = (
-        IdiomPrompt(conditions),
-        IdiomScorer(conditions, made_for_key=data.select in (lite_pairs, asked_as_choice)),
-    )
-    return Task(f"gidiomalign_{name}", f"Writing the idiom {about}.", "generation", data, *parts)
+    scorer = IdiomScorer(conditions, made_for_key=data.select in (lite_pairs, asked_as_choice))
+    parts = data, IdiomPrompt(conditions), scorer
+    return Task(f"gidiomalign_{name}", f"Writing the idiom {about}.", "generation", *parts)
 
 
 _BOTH, _ALL = "without the gloss and with it", Pairs(slicing=BY_DIRECTION)

@@ -14,9 +14,9 @@ from lm_eval_idiomalign.core.rows import OPTION_TYPES
 from lm_eval_idiomalign.core.settings import setting
 from lm_eval_idiomalign.core.signature import Signature
 from lm_eval_idiomalign.lotbench import contest
+from lm_eval_idiomalign.lotbench.contest import fetched
 from lm_eval_idiomalign.lotbench.items import Cartoons, ItemSet, open_items
-from lm_eval_idiomalign.lotbench.late import fetched
-from lm_eval_idiomalign.lotbench.rules import ItemSetData, caveat, items_signature
+from lm_eval_idiomalign.lotbench.rules import ItemSetData, item_caveats, items_signature
 from lm_eval_idiomalign.readers.choice import read_choice
 from lm_eval_idiomalign.readers.ranking import read_ranking
 from lm_eval_idiomalign.shortcuts.layouts import layouts
@@ -160,17 +160,14 @@ class Questions(ItemSetData):
         return Place(row.id, row.item)
 
     def caveats(self, signature: Signature) -> list[str]:
-        return list(filter(None, [caveat(signature)]))
+        return item_caveats(signature)
 
 
 @dataclass(frozen=True)
 class QuestionScorer(Scorer):
     first_version = 2
     readers = ("choice", "ranking")
-
-    @property
-    def metrics(self) -> Mapping[str, Metric]:
-        return _METRICS
+    metrics = _METRICS
 
     def score(self, rows: Sequence[Any], evidence: Sequence[Any], signature: Signature) -> list[Metrics]:
         return [score_reply(row, given.reply) for row, given in zip(fetched(rows), evidence, strict=True)]

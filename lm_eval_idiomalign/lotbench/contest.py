@@ -1,15 +1,14 @@
 """The ready set of cartoons: the contest's captions, joined by row to the notes in the package."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from lm_eval_idiomalign.data.caption_contest import read_captions
+from lm_eval_idiomalign.data.caption_contest import read_captions, read_files
 from lm_eval_idiomalign.data.download import Pin
-from lm_eval_idiomalign.lotbench.late import LateRow
 from lm_eval_idiomalign.readers.guess import BLANK
 
 NAME = "cartoons"
@@ -29,6 +28,40 @@ class Span(NamedTuple):
 
 
 Quote = Callable[[Span], str]
+Row = TypeVar("Row")
+MakeDoc = Callable[[Any], dict[str, Any]]
+
+
+class LateRow:
+    """Stands for the row that `make` reads from `pin`. Reading any field but `id` downloads it.
+
+    The harness lists all rows before it applies `--limit`.
+    """
+
+    def __init__(self, outline: Any, pin: Pin, make: Callable[[], Any]) -> None:
+        self.id, self.pin, self._known, self._make = outline.id, pin, outline, make
+        self._docs: list[tuple[dict[str, Any], MakeDoc]] = []
+
+    def __getattr__(self, field: str) -> Any:
+        return getattr(self.row, field)
+
+    @cached_property
+    def row(self) -> Any:
+        self._known = self._make()
+        for doc, make_doc in self._docs:
+            doc |= make_doc(self._known)
+        return self._known
+
+    def doc(self, make_doc: MakeDoc) -> dict[str, Any]:
+        """The outline's doc. It becomes the row's when that is fetched, and so before it can be logged."""
+        self._docs.append((doc := make_doc(self._known), make_doc))
+        return doc
+
+
+def fetched(rows: Sequence[Row]) -> list[Row]:
+    """The rows themselves. What they lack is downloaded all at once."""
+    read_files(list({row.pin for row in rows if isinstance(row, LateRow)}))
+    return [row.row if isinstance(row, LateRow) else row for row in rows]
 
 
 class CartoonNote(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -68,15 +101,6 @@ class CartoonNote(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             "answer": answer,
             "explanation": self.explanation.format(answer=answer),
             "chain": self.chain.format(answer=answer),
-        }
-
-    def item_fields(self, quote: Quote) -> dict[str, Any]:
-        writers = dict.fromkeys(("picture", "response"), "person")
-        writers |= dict.fromkeys(("caption", "answer", "explanation", "chain", "clues"), "model")
-        return self.joke_fields(quote) | {
-            "picture": self.cartoon.path,
-            "clues": self.clues,
-            "written_by": writers,
         }
 
     def rows(

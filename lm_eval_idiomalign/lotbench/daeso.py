@@ -1,7 +1,7 @@
 """Measuring a judge on labelled triples, with the prompts and the reading that the game uses."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,10 +15,16 @@ from lm_eval_idiomalign.core.text import digest
 from lm_eval_idiomalign.judge.check import THRESHOLD_FIELD
 from lm_eval_idiomalign.judge.decider import Decider
 from lm_eval_idiomalign.judge.opening import as_judge, signed_threshold
-from lm_eval_idiomalign.lotbench.chains import ask_for_chains, read_chain
+from lm_eval_idiomalign.lotbench.contest import fetched
 from lm_eval_idiomalign.lotbench.items import Joke
-from lm_eval_idiomalign.lotbench.judge import CONDITIONS, THRESHOLD, condition_prompts, judge_answers
-from lm_eval_idiomalign.lotbench.late import fetched
+from lm_eval_idiomalign.lotbench.judge import (
+    CONDITIONS,
+    THRESHOLD,
+    ask_for_chains,
+    condition_prompts,
+    judge_answers,
+    read_chain,
+)
 from lm_eval_idiomalign.lotbench.rules import PROTOCOL, ItemSetData, is_first, is_older, protocol_caveats
 from lm_eval_idiomalign.lotbench.triples import Triple, open_triples
 from lm_eval_idiomalign.models.model import Model
@@ -54,6 +60,7 @@ _METRICS = {
     "invalid_rate": Metric("Triples that got no readable verdict. They count as wrong.", False),
     "refused_rate": REFUSED,
 }
+_HIDDEN = ("always_no_acc", "idea_acc", "function_acc", "refused_rate")
 _BALANCED = {
     "balanced_acc": ("daeso", "acc"),
     "idea_balanced_acc": ("same_idea", "idea_acc"),
@@ -107,29 +114,20 @@ def score_triple(triple: Triple, verdict: str) -> dict[str, float | None]:
     }
 
 
-class Balance:
-    """Weights under which a condition's mean accuracy over `triples` gives its yes and its no half each."""
-
-    def __init__(self, triples: Sequence[Triple]) -> None:
-        self._counts = {label: Counter(getattr(t, label) for t in triples) for label, _ in _BALANCED.values()}
-
-    def scores(self, triple: Triple, plain: Mapping[str, float | None]) -> dict[str, float | None]:
-        """From the triple's `plain` scores. None where the triples lack one of the two labels."""
-        found: dict[str, float | None] = dict.fromkeys(_BALANCED)
-        for metric, (label, unbalanced) in _BALANCED.items():
-            counts, right = self._counts[label], plain[unbalanced]
-            if right is not None and counts[True] and counts[False]:
+def score_triples(
+    triples: Sequence[Triple], verdicts: Sequence[str], among: Sequence[Triple] = ()
+) -> list[Metrics]:
+    """With the balanced metrics, whose means over `among`, or else `triples`, give yes and no half each."""
+    scores = list(map(score_triple, triples, verdicts))
+    for metric, (label, unbalanced) in _BALANCED.items():
+        counts = Counter(getattr(triple, label) for triple in among or triples)
+        for triple, own in zip(triples, scores, strict=True):
+            own[metric] = None
+            if (right := own[unbalanced]) is not None and counts[True] and counts[False]:
                 weight = (counts[True] + counts[False]) / (2 * counts[getattr(triple, label)])
                 # The mistakes carry the weights, so that a judge with none has no spread.
-                found[metric] = 1 - (1 - right) * weight
-        return found
-
-
-def score_triples(
-    triples: Sequence[Triple], verdicts: Sequence[str], balance: Balance | None = None
-) -> list[dict[str, float | None]]:
-    balance, plain = balance or Balance(triples), map(score_triple, triples, verdicts)
-    return [scores | balance.scores(triple, scores) for triple, scores in zip(triples, plain, strict=True)]
+                own[metric] = 1 - (1 - right) * weight
+    return list(scores)
 
 
 class VerdictEvidence(Evidence):
@@ -202,25 +200,18 @@ class JudgePrompt(Dialogue):
 
 @dataclass(frozen=True)
 class VerdictScorer(Scorer):
-    balance: Balance | None = None
-    """Over the triples of all ranks."""
+    among: Sequence[Triple] = ()
+    """The triples of all ranks."""
 
     evidence = VerdictEvidence
+    metrics = _METRICS
+    shown = tuple(name for name in _METRICS if name not in _HIDDEN)
 
     def opened(self, task: Task, settings: Settings, rows: Sequence[Any]) -> "VerdictScorer":
-        return VerdictScorer(Balance(rows))
-
-    @property
-    def metrics(self) -> Mapping[str, Metric]:
-        return _METRICS
-
-    @property
-    def shown(self) -> Sequence[str]:
-        hidden = ("always_no_acc", "idea_acc", "function_acc", "refused_rate")
-        return [name for name in _METRICS if name not in hidden]
+        return VerdictScorer(rows)
 
     def score(self, rows: Sequence[Triple], evidence: Sequence[Any], signature: Signature) -> list[Metrics]:
-        return list(score_triples(fetched(rows), [given.verdict for given in evidence], self.balance))
+        return score_triples(fetched(rows), [given.verdict for given in evidence], self.among)
 
 
 _ABOUT = "How well the model does as LoTbench's judge."

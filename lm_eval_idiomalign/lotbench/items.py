@@ -244,22 +244,21 @@ def write_items(folder: Path, about: About, items: Iterable[LotItem]) -> ItemSet
 @cache
 def _headlines(table: Path) -> ItemSet:
     items = [msgspec.convert(fields, LotItem) for fields in headlines.item_fields(table, BLANK)]
-    return _item_set(headlines.FOLDER, _about(headlines.FOLDER), items, {})
+    return ItemSet(headlines.FOLDER, _about(headlines.FOLDER), tuple(items), digest([items, {}]))
+
+
+def _cartoon(note: contest.CartoonNote, quote: contest.Quote) -> list[LotItem]:
+    writers = dict.fromkeys(("picture", "response"), "person")
+    writers |= dict.fromkeys(("caption", "answer", "explanation", "chain", "clues"), "model")
+    own = {"picture": note.cartoon.path, "clues": note.clues, "written_by": writers}
+    return [msgspec.convert(note.joke_fields(quote) | own, LotItem)]
 
 
 def _cartoons() -> ItemSet:
     notes = contest.read_notes()
-    items = [
-        item
-        for note in notes
-        for item in note.rows(lambda note, quote: [msgspec.convert(note.item_fields(quote), LotItem)])
-    ]
+    items = (item for note in notes for item in note.rows(_cartoon))
     # The notes hold the hash of all that is downloaded.
     return Cartoons(contest.FOLDER, _about(contest.FOLDER), tuple(items), digest([notes, MAX_SIDE]))
-
-
-def _item_set(folder: Path, about: About, items: list[LotItem], pictures: dict[str, str]) -> ItemSet:
-    return ItemSet(folder, about, tuple(items), digest([items, pictures]))
 
 
 def _about(folder: Path) -> About:
@@ -284,7 +283,7 @@ def _read(folder: Path) -> ItemSet:
         items[item.id] = item
     if not items:
         raise IdiomAlignError(f"{path} holds no items")
-    return _item_set(folder, about, list(items.values()), pictures)
+    return ItemSet(folder, about, tuple(items.values()), digest([list(items.values()), pictures]))
 
 
 def _file(path: Path) -> Path:

@@ -1,4 +1,4 @@
-"""The judge's two DAESO tests, the oracle that answers the player's questions, and the judge's check."""
+"""The paper's judge: an item's causal chain, the two DAESO tests, the oracle, and the judge's check."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -6,17 +6,29 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
+from lm_eval_idiomalign.core.replies import Ask, Forget, Question, spoken
 from lm_eval_idiomalign.core.settings import share
 from lm_eval_idiomalign.core.text import digest
 from lm_eval_idiomalign.judge.decider import Decider, VerdictForm, inert
 from lm_eval_idiomalign.judge.opening import CheckSample, JudgeSpec, judge_spec
-from lm_eval_idiomalign.lotbench.items import Joke
+from lm_eval_idiomalign.lotbench.items import MAX_TEXT, Joke
 from lm_eval_idiomalign.lotbench.transcripts import Judgement
 from lm_eval_idiomalign.lotbench.triples import Triple, open_triples
 from lm_eval_idiomalign.readers.guess import screen
 from lm_eval_idiomalign.readers.verdict import VerdictReader
 
 THRESHOLD = "lotbench_judge_threshold"
+_SHORTEST_CHAIN = 20
+_CHAIN = """\
+Scene: {joke.caption}
+Witty response: {response}
+Key words: {joke.answer}
+Why it works: {joke.explanation}
+
+Write three lines and nothing else. First the causal chain from the scene to the key words, in three to five \
+short steps joined by " -> ". Then "Idea:" and the leap of thought that makes the response work. Then \
+"Function:" and what the key words do in the scene.
+Chain:"""
 
 # What varies comes last, so that a back end can share the prefix. Never tune these on `held_out`.
 _ITEM = """\
@@ -63,6 +75,22 @@ _JUDGEMENTS: dict[Any, Judgement] = {conditions: judgement for judgement, condit
 
 def read_judge(settings: Mapping[str, Any]) -> JudgeSpec:
     return judge_spec("LoTbench", "lotbench_judge", settings)._replace(threshold=share(THRESHOLD, settings))
+
+
+def ask_for_chains(jokes: Sequence[Joke], ask: Ask, forget: Forget) -> list[str]:
+    """The replies. One that holds no chain is not stored for a later run."""
+    questions = [Question(_CHAIN.format(joke=joke, response=joke.filled())) for joke in jokes]
+    replies = ask(questions)
+    forget([question for question, reply in zip(questions, replies, strict=True) if not read_chain(reply)])
+    return replies
+
+
+def read_chain(reply: str) -> str:
+    """The chain in a reply; "" if that was cut off, next to empty or too long."""
+    said = spoken(reply)
+    lines = (" ".join(line.split()) for line in said.text.removeprefix("Chain:").splitlines())
+    chain = "\n".join(filter(None, lines))
+    return chain if _SHORTEST_CHAIN <= len(chain) <= MAX_TEXT and not said.cut else ""
 
 
 def condition_prompts(joke: Joke, candidate: str) -> tuple[str, str]:

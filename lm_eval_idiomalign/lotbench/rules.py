@@ -11,8 +11,8 @@ from lm_eval_idiomalign.core.settings import setting
 from lm_eval_idiomalign.core.signature import Signature
 from lm_eval_idiomalign.judge.check import Chance, check_fault
 from lm_eval_idiomalign.lotbench import contest, headlines
+from lm_eval_idiomalign.lotbench.contest import LateRow, fetched
 from lm_eval_idiomalign.lotbench.items import READY, ItemSet
-from lm_eval_idiomalign.lotbench.late import LateRow, fetched
 from lm_eval_idiomalign.lotbench.transcripts import Episode, Hint, Judgement, Puzzle, Round, Rules
 from lm_eval_idiomalign.readers import revisions
 from lm_eval_idiomalign.readers.guess import read_answer, typed_answer
@@ -23,6 +23,9 @@ from lm_eval_idiomalign.tasks.task import Data, Settings, Task
 PROTOCOL = 2 + revisions("move", "verdict")
 """Rises with anything that can change how a game goes: these rules, the reading of replies, or a prompt."""
 _NO_CHANCE = "Chance was not measured, so part of this score may be the judge's false accepts."
+_MODEL_WRITTEN = (
+    "These items are model-written, in whole or in part. Scores on them are not the LoTbench paper's."
+)
 
 Step = Literal["answer", "verdict", "question", "oracle", "over"]
 
@@ -137,7 +140,7 @@ def play_signature(rules: Rules, judge: Signature, *, pictures: bool) -> Signatu
         "protocol": f"lotbench-{PROTOCOL}",
         "input": "picture" if pictures else "caption",
         **judge,
-        **{field: str(getattr(rules, field)) for field in Rules.__struct_fields__},
+        **{field: str(value) for field, value in msgspec.structs.asdict(rules).items()},
         "score": "1/(1+k)",
     }
 
@@ -163,16 +166,13 @@ def protocol_caveats(signature: Signature, name: str = "lotbench") -> list[str]:
 def caveats(signature: Signature) -> list[str]:
     """What a reader of a game's scores must be told."""
     judging = check_fault(signature) or (None if Chance.signed_in(signature) else _NO_CHANCE)
-    return list(filter(None, [caveat(signature), *protocol_caveats(signature), judging]))
+    return [*item_caveats(signature), *protocol_caveats(signature), *filter(None, [judging])]
 
 
-def caveat(signature: Signature) -> str | None:
-    """What a reader of these scores must be told about the items."""
+def item_caveats(signature: Signature) -> list[str]:
     if signature.get("origin") == "human-written":
-        return {headlines.NAME: headlines.CAVEAT, contest.NAME: contest.CAVEAT}.get(
-            signature.get("items", "")
-        )
-    return "These items are model-written, in whole or in part. Scores on them are not the LoTbench paper's."
+        return [ready.CAVEAT for ready in (headlines, contest) if signature.get("items") == ready.NAME]
+    return [_MODEL_WRITTEN]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from statistics import fmean
-from typing import get_args
+from typing import Any, get_args
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.replies import was_refused
@@ -14,9 +14,7 @@ from lm_eval_idiomalign.lotbench.transcripts import Episode, Judgement, Round, R
 from lm_eval_idiomalign.readers.guess import Refusal
 
 _REFUSALS = get_args(Refusal)
-_JUDGEMENTS: dict[str | None, Judgement | None] = {name: name for name in get_args(Judgement)} | {
-    "void": None
-}
+_JUDGEMENTS: dict[Any, Any] = {name: name for name in get_args(Judgement)} | {"void": None}
 _HINTS: dict[str | None, bool | None] = {"yes": True, "no": False, "void": None}
 
 

@@ -15,10 +15,10 @@ from lm_eval_idiomalign.judge.check import JUDGE_FIELDS, check_fault
 from lm_eval_idiomalign.judge.opening import open_judge
 from lm_eval_idiomalign.lotbench import choice, daeso, rules, scoring, transcripts
 from lm_eval_idiomalign.lotbench.chance import signed_with_chance
+from lm_eval_idiomalign.lotbench.contest import fetched
 from lm_eval_idiomalign.lotbench.game import MAX_VOID, Match, VoidLimit, play
 from lm_eval_idiomalign.lotbench.items import open_items
 from lm_eval_idiomalign.lotbench.judge import check_sample, read_judge
-from lm_eval_idiomalign.lotbench.late import fetched
 from lm_eval_idiomalign.lotbench.prompts import PLAIN_STOPS, player_prompt
 from lm_eval_idiomalign.lotbench.transcripts import (
     MAX_REPEATS,
@@ -180,10 +180,7 @@ class GamePrompt(Dialogue):
 @dataclass(frozen=True)
 class GameScorer(Scorer):
     evidence = GameEvidence
-
-    @property
-    def metrics(self) -> Mapping[str, Metric]:
-        return _METRICS
+    metrics = _METRICS
 
     def score(self, rows: Sequence[Puzzle], evidence: Sequence[Any], signature: Signature) -> list[Metrics]:
         scores: list[Metrics] = []

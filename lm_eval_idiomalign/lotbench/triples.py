@@ -12,8 +12,8 @@ from lm_eval_idiomalign.core.text import digest, within
 from lm_eval_idiomalign.files.columns import Record
 from lm_eval_idiomalign.files.tables import read_table
 from lm_eval_idiomalign.lotbench import contest
+from lm_eval_idiomalign.lotbench.contest import fetched
 from lm_eval_idiomalign.lotbench.items import MAX_TEXT, READY, Joke, joke_faults, open_items, with_blank
-from lm_eval_idiomalign.lotbench.late import fetched
 
 _LABELS = ("daeso", "same_idea", "same_function")
 _CONTEXT = ("caption", "response", "answer", "explanation")

@@ -4,7 +4,7 @@ Whatever scores them takes whole sets, with a set's four items side by side.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -126,31 +126,22 @@ class ClozePrompt(Prompt):
 
 class LetterScorer(ChoiceScorer):
     first_version = 1
-
-    @property
-    def metrics(self) -> Mapping[str, Metric]:
-        return _METRICS | {"invalid_rate": super().metrics["invalid_rate"], "refused_rate": REFUSED}
-
-    @property
-    def shown(self) -> Sequence[str]:
-        return (*_METRICS, "invalid_rate")
+    metrics = _METRICS | {"invalid_rate": ChoiceScorer.metrics["invalid_rate"], "refused_rate": REFUSED}
+    shown = (*_METRICS, "invalid_rate")
 
     def score(self, rows: Sequence[Any], evidence: Sequence[Any], signature: Signature) -> list[Metrics]:
         choices = [self.answers(row, given)[0] for row, given in zip(rows, evidence, strict=True)]
         scores = zip(score_choices(rows, choices), evidence, strict=True)
-        return [own | {"refused_rate": float(was_refused(given.reply))} for own, given in scores]
+        return [{**own, "refused_rate": float(was_refused(given.reply))} for own, given in scores]
 
 
 @dataclass(frozen=True)
 class ClozeScorer(Scorer):
     evidence = LikelihoodEvidence
-
-    @property
-    def metrics(self) -> Mapping[str, Metric]:
-        return _METRICS | {"invalid_rate": Metric("The set has a likelihood that is not finite.", False)}
+    metrics = _METRICS | {"invalid_rate": Metric("The set has a likelihood that is not finite.", False)}
 
     def score(self, rows: Sequence[Any], evidence: Sequence[Any], signature: Signature) -> list[Metrics]:
-        return list(score_likelihoods(rows, [given.values for given in evidence]))
+        return score_likelihoods(rows, [given.values for given in evidence])
 
     def caveats(self, signature: Signature) -> list[str]:
         return [
@@ -159,9 +150,7 @@ class ClozeScorer(Scorer):
         ]
 
 
-def score_credits(
-    items: Sequence[MatchItem], credits: Sequence[float | None]
-) -> list[dict[str, float | None]]:
+def score_credits(items: Sequence[MatchItem], credits: Sequence[float | None]) -> list[Metrics]:
     """A credit is None where the item is invalid. Each item carries its set's `set_acc`."""
     earned = [credit or 0.0 for credit in credits]
     all_four = [math.prod(own) for own in in_sets(earned)]
@@ -176,7 +165,7 @@ def score_credits(
     ]
 
 
-def score_choices(items: Sequence[MatchItem], choices: Sequence[int | None]) -> list[dict[str, float | None]]:
+def score_choices(items: Sequence[MatchItem], choices: Sequence[int | None]) -> list[Metrics]:
     chosen = zip(items, choices, strict=True)
     return score_credits(items, [None if own is None else float(own == item.answer) for item, own in chosen])
 
@@ -190,9 +179,7 @@ def cloze_choices(likelihoods: Sequence[Sequence[float]]) -> Floats:
     return chosen.reshape(-1, SET_SIZE)
 
 
-def score_likelihoods(
-    items: Sequence[MatchItem], likelihoods: Sequence[Sequence[float]]
-) -> list[dict[str, float | None]]:
+def score_likelihoods(items: Sequence[MatchItem], likelihoods: Sequence[Sequence[float]]) -> list[Metrics]:
     chosen = zip(items, cloze_choices(likelihoods).tolist(), strict=True)
     return score_credits(items, [own[item.answer] if any(own) else None for item, own in chosen])
 

@@ -1,7 +1,7 @@
 """Multiple choice with typed distractors, by a reply and by the likelihood of the letter."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -30,6 +30,7 @@ _METRICS = {
     "acc_strict": Metric("Chose the very letter of the authors' key."),
     "unfinished_rate": Metric("Invalid because the reply was cut off or empty.", False),
 }
+_SHOWN: Sequence[str] = ("acc", "lt_rate", "lc_rate", "ca_rate", "invalid_rate")
 
 
 @dataclass(frozen=True)
@@ -89,14 +90,8 @@ class ChoiceScorer(Scorer):
 
     first_version = 2
     readers: tuple[str, ...] = ("choice",)
-
-    @property
-    def metrics(self) -> Mapping[str, Metric]:
-        return _METRICS | {"refused_rate": REFUSED}
-
-    @property
-    def shown(self) -> Sequence[str]:
-        return ("acc", "lt_rate", "lc_rate", "ca_rate", "invalid_rate")
+    metrics = _METRICS | {"refused_rate": REFUSED}
+    shown = _SHOWN
 
     def answers(self, row: Any, evidence: Any) -> list[int | None]:
         return [read_choice(evidence.reply, row.options)]
@@ -118,10 +113,7 @@ class LikeliestScorer(ChoiceScorer):
     evidence = LikelihoodEvidence
     first_version = 1
     readers: tuple[str, ...] = ()
-
-    @property
-    def metrics(self) -> Mapping[str, Metric]:
-        return _METRICS
+    metrics = _METRICS
 
     def answers(self, row: Any, evidence: Any) -> list[int | None]:
         return [likeliest(evidence.values)]

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from lm_eval_idiomalign.generation.judge import OF_EACH_LABEL, Case
 from lm_eval_idiomalign.lotbench.chance import draw_strays
+from lm_eval_idiomalign.lotbench.contest import fetched
 from lm_eval_idiomalign.lotbench.judge import check_triples, condition_prompts, oracle_prompt
-from lm_eval_idiomalign.lotbench.late import fetched
 from lm_eval_idiomalign.lotbench.prompts import player_prompt
 from lm_eval_idiomalign.lotbench.rules import Game
 from lm_eval_idiomalign.lotbench.transcripts import Round

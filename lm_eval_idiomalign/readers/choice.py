@@ -149,9 +149,9 @@ def _force(own: _Force, text: str, position: int) -> _Force:
     before = discourse.lead_up(text, position)
     if discourse.SECOND_THOUGHT.search(before[-40:].rpartition("\n")[2]):
         return _Force.DECLARED
-    if discourse.is_supposing(before):
+    if discourse.SUPPOSING.search(before):
         return min(own, _Force.PRAISED)
-    return _Force.CHOSEN if own == _Force.PRAISED and discourse.is_concluding(before) else own
+    return _Force.CHOSEN if own == _Force.PRAISED and discourse.CONCLUDING.search(before) else own
 
 
 def _statements(text: str, options: Options) -> Iterator[_Statement]:
@@ -159,7 +159,7 @@ def _statements(text: str, options: Options) -> Iterator[_Statement]:
         before, after = discourse.lead_up(text, cue.start()), text[cue.end() : cue.end() + _REACH]
         if cues.NOT_ASSERTED.search(before) or options.surround(text, cue.start(), cue[0].strip(" :\n")):
             continue
-        if discourse.is_aside(before) or (cue["letters"] and cues.ABOUT_WORDING.match(after)):
+        if discourse.ASIDE.search(before) or (cue["letters"] and cues.ABOUT_WORDING.match(after)):
             continue
         if cue["letters"]:
             choice = _letters(cue["letters"])

@@ -22,15 +22,13 @@ SECOND_THOUGHT = re.compile(
     rf"\b(?:final|actually|wait|correction|(?-i:Instead)|on reflection)\b|{_MISTAKE}", re.I
 )
 CHECK = re.compile(r"\b(?:let me|let's) (?:\w+[ -])?(?:check|verify|confirm)\b", re.I)
-
-_CONCLUDING = re.compile(rf"(?:^|[.!?。\n])[\s*]{{0,4}}{THEREFORE}[^.!?。\n]{{0,12}}$", re.I)
-_SUPPOSING = re.compile(
+CONCLUDING = re.compile(rf"(?:^|[.!?。\n])[\s*]{{0,4}}{THEREFORE}[^.!?。\n]{{0,12}}$", re.I)
+"""In a `lead_up`: the statement's sentence opens with "therefore" or the like."""
+SUPPOSING = re.compile(
     r"(?:^|[.!?。\n])\W{0,4}(?:if|wenn|si|jeśli|on pourrait|se podría|man könnte)\b[^.!?。\n]*$", re.I
 )
-_CONCLUSION = re.compile(
-    rf"{THEREFORE}(?:[,:，：]\s{{0,3}}|\s{{0,3}}(?=[*\"“«「]))((?:(?!{THEREFORE})[^\n]){{1,200}})\Z", re.I
-)
-_ASIDE = re.compile(
+"""In a `lead_up`: its sentence opens with "if" or the like."""
+ASIDE = re.compile(
     # "The tempting answer is", "a literal reader's order would be".
     rf"(?:{LITERAL}|\b(?:tempting|naive|careless|second.best|next.best|second|next|runner.up|conventional)\b)"
     r"(?: \w+'s| ?的)? ?$"
@@ -41,6 +39,11 @@ _ASIDE = re.compile(
     r"(?: \w+){0,2},? (?:the )?(?:correct |best )?$"
     rf"|(?:如果|若)按?{LITERAL}\w{{0,6}},?$",
     re.I,
+)
+"""In a `lead_up`: it is about a literal reading, a runner-up or others' view."""
+
+_CONCLUSION = re.compile(
+    rf"{THEREFORE}(?:[,:，：]\s{{0,3}}|\s{{0,3}}(?=[*\"“«「]))((?:(?!{THEREFORE})[^\n]){{1,200}})\Z", re.I
 )
 _RETRACTION = re.compile(
     rf"[\n.!?}}。]\s{{0,4}}(?:sorry, )?(?:wait|no,|hmm+|actually,? no|{_MISTAKE})(?![a-z])"
@@ -84,21 +87,6 @@ def sentences(text: str) -> list[str]:
 def lead_up(text: str, position: int) -> str:
     """The words just before `position`, which say how a statement there is meant."""
     return text[max(0, position - 60) : position]
-
-
-def is_aside(before: str) -> bool:
-    """Whether the statement after these words is about a literal reading, a runner-up or others' view."""
-    return bool(_ASIDE.search(before))
-
-
-def is_supposing(before: str) -> bool:
-    """Whether the statement after these words is in a sentence that opens with "if" or the like."""
-    return bool(_SUPPOSING.search(before))
-
-
-def is_concluding(before: str) -> bool:
-    """Whether the statement after these words is in a sentence that opens with "therefore" or the like."""
-    return bool(_CONCLUDING.search(before))
 
 
 def conclusion(text: str) -> str:

@@ -62,7 +62,7 @@ def _given(runs: list[re.Match[str]]) -> re.Match[str] | None:
         return stated[-1] if stated else None
     first, last = runs[0], runs[-1]
     concluded = last if _THEREFORE.search(_before(last)) and _indexes(_order(last[0])) else None
-    if first.start() > 0 or (concluded and discourse.is_concluding(_before(last))):
+    if first.start() > 0 or (concluded and discourse.CONCLUDING.search(_before(last))):
         return concluded
     rivals = [run for run in runs if _indexes(_order(run[0])) and _order(run[0]) != _order(first[0])]
     return None if any(_OFFERED.search(_before(run)) for run in rivals) else first
@@ -77,7 +77,7 @@ def _is_mention(run: re.Match[str]) -> bool:
 def _is_stated(run: re.Match[str]) -> bool:
     before = _before(run)
     if cue := _CUE.search(before):
-        return not (discourse.is_aside(before[: cue.start()]) or discourse.is_supposing(before))
+        return not (discourse.ASIDE.search(before[: cue.start()]) or discourse.SUPPOSING.search(before))
     return bool(discourse.SECOND_THOUGHT.search(discourse.sentences(before)[-1]) and _indexes(_order(run[0])))
 
 

@@ -58,7 +58,7 @@ class VerdictReader:
         if not said.cut:  # What follows the first word of an unfinished reply may be half a thought.
             for stated in self._labelled.finditer(own):
                 before = discourse.lead_up(own, stated.start())
-                if not (discourse.is_aside(before) or _IN_QUOTATION.search(before)):
+                if not (discourse.ASIDE.search(before) or _IN_QUOTATION.search(before)):
                     found.append(stated)
             found += [*self._alone.finditer(own), *self._concluded.finditer(own)]
         words, after = {one[1].lower() for one in found}, own[max((one.end() for one in found), default=0) :]

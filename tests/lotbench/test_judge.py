@@ -2,9 +2,15 @@ import pytest
 
 from lm_eval_idiomalign.core.replies import CUT_MARK
 from lm_eval_idiomalign.judge.decider import Decider
-from lm_eval_idiomalign.lotbench.chains import ask_for_chains, read_chain
 from lm_eval_idiomalign.lotbench.daeso import judge_triples, score_triple
-from lm_eval_idiomalign.lotbench.judge import YES_OR_NO, condition_prompts, oracle_prompt, read_yes_no
+from lm_eval_idiomalign.lotbench.judge import (
+    YES_OR_NO,
+    ask_for_chains,
+    condition_prompts,
+    oracle_prompt,
+    read_chain,
+    read_yes_no,
+)
 from lm_eval_idiomalign.lotbench.triples import Triple
 from tests.lotbench import table
 from tests.lotbench.table import Recorded, item

@@ -26,9 +26,8 @@ from sklearn.preprocessing import StandardScaler
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.lotbench import contest
 from lm_eval_idiomalign.lotbench.choice import choice_questions
-from lm_eval_idiomalign.lotbench.contest import Span
+from lm_eval_idiomalign.lotbench.contest import Span, fetched
 from lm_eval_idiomalign.lotbench.items import item_faults, open_items
-from lm_eval_idiomalign.lotbench.late import fetched
 from lm_eval_idiomalign.lotbench.leaks import gives_away
 from lm_eval_idiomalign.lotbench.triples import open_triples
 from lm_eval_idiomalign.readers.guess import read_answer

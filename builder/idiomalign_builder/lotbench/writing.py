@@ -13,8 +13,8 @@ from idiomalign_builder.writer import Writer
 from lm_eval_idiomalign.core.languages import language_name
 from lm_eval_idiomalign.core.replies import Question, spoken
 from lm_eval_idiomalign.core.text import comparison_form
-from lm_eval_idiomalign.lotbench.chains import ask_for_chains, read_chain
 from lm_eval_idiomalign.lotbench.items import MAX_ANSWER, MAX_TEXT, WEAKER
+from lm_eval_idiomalign.lotbench.judge import ask_for_chains, read_chain
 from lm_eval_idiomalign.lotbench.leaks import gives_away
 
 _ASKED_TWICE = ("caption", "answer", "explanation", "clues")

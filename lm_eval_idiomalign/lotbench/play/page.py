@@ -45,11 +45,17 @@ class Page(ThreadingHTTPServer):
     """
 
     def __init__(self, sitting: Sitting, port: int = 0) -> None:
-        super().__init__((HOST, port), _Handler, bind_and_activate=False)
         # Not in the folder itself, which people share.
         kept = cache_dir() / "play" / f"{digest(str(sitting.folder.path.resolve()))}.json"
         last_port, self.root = _last_address(kept)
-        self._listen([port] if port else [last_port, 0])
+        for tried in [port] if port else [last_port, 0]:
+            try:
+                super().__init__((HOST, tried), _Handler)
+                break
+            except OSError as error:
+                reason = error.strerror
+        else:
+            raise IdiomAlignError(f"Cannot listen on port {tried} ({reason}). Try --port 0.")
         self.sitting = sitting
         self.url = f"http://{HOST}:{self.server_port}{self.root}"
         with suppress(OSError):
@@ -60,17 +66,6 @@ class Page(ThreadingHTTPServer):
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exc_info()[1], ConnectionError):  # A tab that was closed is no error.
             super().handle_error(request, client_address)
-
-    def _listen(self, ports: list[int]) -> None:
-        for port in ports:
-            self.server_address = (HOST, port)
-            try:
-                self.server_bind()
-                return self.server_activate()
-            except OSError as error:
-                reason = error.strerror
-        self.server_close()
-        raise IdiomAlignError(f"Cannot listen on port {port} ({reason}). Try --port 0.")
 
 
 def _last_address(file: Path) -> tuple[int, str]:

@@ -3,7 +3,7 @@
 import re
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -74,11 +74,8 @@ class Sitting:
                     self._out_of_date(text)
                 return
             self.notice, self.resumed, self._last = "", False, (turn, action, text)
-            try:
-                if not self.finished:
-                    self._do(action, text)
-            except OSError as error:
-                self.notice = self._unsaved(error)
+            if not self.finished:
+                self._saving(self._do, action, text)
 
     def wait(self, seconds: float) -> None:
         """Return once the judge has replied, or after `seconds`."""
@@ -161,27 +158,26 @@ class Sitting:
         with self.lock:
             if self._asking is threading.current_thread():
                 self._asking = None
-                self._settle(game, judged)
+                self._saving(self._settle, game, judged)
                 self.lock.notify_all()
 
     def _settle(self, game: Game, judged: Game | None) -> None:
-        try:
-            if judged is None:  # The error may quote the judge's prompt, and the answer with it.
-                self.notice = "The judge could not be reached; the terminal says why."
-            elif judged.episode.void:
-                self._hand_back(
-                    game, "The judge gave no yes or no to that. Reword it at no cost, or give up the item."
-                )
-            else:
-                self._save(judged)
-        except OSError as error:
-            self.notice = self._unsaved(error)
+        if judged is None:  # The error may quote the judge's prompt, and the answer with it.
+            self.notice = "The judge could not be reached; the terminal says why."
+        elif judged.episode.void:
+            advice = "Reword it at no cost, or give up the item."
+            self._hand_back(game, f"The judge gave no yes or no to that. {advice}")
+        else:
+            self._save(judged)
 
-    def _unsaved(self, error: OSError) -> str:
-        return (
-            f"Could not save in {self.folder.path} ({error.strerror}), so the game has not moved on. "
-            "Mend that, then try again."
-        )
+    def _saving(self, move: Callable[..., None], *arguments: object) -> None:
+        try:
+            move(*arguments)
+        except OSError as error:
+            self.notice = (
+                f"Could not save in {self.folder.path} ({error.strerror}), so the game has not moved on. "
+                "Mend that, then try again."
+            )
 
     def _next_open(self) -> int:
         still_open = (n for n, item in enumerate(self.items) if not self.folder.is_over(item))

@@ -1,14 +1,21 @@
 """Answers that an embedder would reward although they are no translation."""
 
+from functools import lru_cache
 from typing import Literal
+
+import regex
 
 from lm_eval_idiomalign.core.rows import Pair
 from lm_eval_idiomalign.core.text import comparison_form
-from lm_eval_idiomalign.readers.idiom.glosses import clauses, core, readings
 from lm_eval_idiomalign.readers.idiom.language import off_target
 
 Fault = Literal["empty", "copy", "gloss_copy", "off_target"]
 FAULTS: tuple[Fault, ...] = ("empty", "copy", "gloss_copy", "off_target")
+
+_OPENER = regex.compile(r"^(?:to be|to|an?|the) ")
+_CLAUSE_END = regex.compile(r"[;,.:；，。：→]")
+_BRACKETS = regex.compile(r"[(（]([^()（）]*)[)）]")
+_POINTER = regex.compile(r"(?:synonym|alternative (?:form|spelling)|ellipsis) of ([^(:;]+)", regex.I)
 
 
 def find_fault(answer: str, pair: Pair) -> Fault | None:
@@ -48,3 +55,29 @@ def echoes(answer: str, gloss: str) -> bool:
         return True
     own = set(map(core, clauses(answer)))
     return bool(own) and own <= copies
+
+
+def core(text: str, lang: str = "en") -> str:
+    """Folded, and in English without the word that dictionaries put before a phrase."""
+    form = comparison_form(text, lang)
+    return _OPENER.sub("", form) if lang == "en" else form
+
+
+def clauses(text: str) -> list[str]:
+    return [clause for part in _CLAUSE_END.split(text) if core(clause := part.strip())]
+
+
+@lru_cache(maxsize=1 << 15)
+def listed(gloss: str) -> tuple[str, ...]:
+    """What the gloss gives as the meaning: its clauses outside brackets, or the entry it names."""
+    pointer = _POINTER.match(gloss)  # As in "Synonym of what can I say."
+    named = pointer and pointer[1].strip(" .")
+    return (named,) if named else tuple(clauses(" ".join(_BRACKETS.sub("", gloss).split())))
+
+
+@lru_cache(maxsize=1 << 15)
+def readings(gloss: str) -> frozenset[str]:
+    """What a copy may look like: a clause with its bracketed words, without them, or those words alone."""
+    outside = _BRACKETS.sub("", gloss)
+    texts = (gloss, outside, *_BRACKETS.findall(gloss))
+    return frozenset(map(core, [outside, *(clause for text in texts for clause in clauses(text))]))
