@@ -5,14 +5,12 @@ from typing import Annotated
 
 import typer
 
-from lm_eval_idiomalign.cli.offline import Dataset
+from lm_eval_idiomalign.cli.offline import Dataset, JudgeArgs
 
 
 def check_judge(
     judge: Annotated[str | None, typer.Option(help="Like --model. Default: IDIOMALIGN_JUDGE.")] = None,
-    judge_args: Annotated[
-        str | None, typer.Option("--judge_args", "--judge-args", help="Like --model_args.")
-    ] = None,
+    judge_args: JudgeArgs = None,
     data: Dataset = None,
 ) -> None:
     """Measure a judge of generated idioms on labelled answers that its check does not use."""

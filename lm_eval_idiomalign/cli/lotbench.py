@@ -6,6 +6,7 @@ from typing import Annotated, Any, cast
 import typer
 
 from lm_eval_idiomalign.cli import lotbench_build
+from lm_eval_idiomalign.cli.offline import AsJson, JudgeArgs
 
 
 def play(
@@ -15,10 +16,7 @@ def play(
     player: Annotated[str, typer.Option(help="The name in your transcripts.")] = "human",
     data: Annotated[str | None, typer.Option(help="An item set. Default: LOTBENCH_DATA, or ours.")] = None,
     judge: Annotated[str | None, typer.Option(help="Like --model. Default: LOTBENCH_JUDGE.")] = None,
-    judge_args: Annotated[
-        str | None,
-        typer.Option("--judge_args", "--judge-args", help="Like --model_args. Default: LOTBENCH_JUDGE_ARGS."),
-    ] = None,
+    judge_args: JudgeArgs = None,
     text: Annotated[bool, typer.Option("--text", help="Show captions, as lotbench_text does.")] = False,
     limit: Annotated[int | None, typer.Option(min=1, help="Play only the first items.")] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="On 127.0.0.1; 0 picks a free one.")] = 0,
@@ -65,7 +63,7 @@ def play(
 
 def score(
     paths: Annotated[list[Path], typer.Argument(help="Files or folders from `--log_samples` or `play`.")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Check saved transcripts against the rules and score them, without a model."""
     import json

@@ -14,6 +14,8 @@ TaskNames = Annotated[list[str], typer.Option(help="Groups or subtasks, with com
 Metadata = Annotated[str | None, typer.Option(help="Settings, as key=value,... or as JSON.")]
 Dataset = Annotated[str | None, typer.Option(help="The dataset. Default: IDIOMALIGN_DATA, or the release.")]
 Limit = Annotated[int | None, typer.Option(min=1, help="Only the first items of each subtask.")]
+JudgeArgs = Annotated[str | None, typer.Option("--judge_args", "--judge-args", help="Like --model_args.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Shots = Annotated[
     int, typer.Option("--num_fewshot", "--num-fewshot", min=0, help="Examples before each item.")
 ]
@@ -36,7 +38,7 @@ def plan(
     limit: Limit = None,
     num_fewshot: Shots = 0,
     system_instruction: System = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Print a run's calls, tokens, price and interval, without calling a model."""
     from dataclasses import asdict
@@ -116,9 +118,7 @@ def score(
     data: Dataset = None,
     embedder: Annotated[str | None, typer.Option(help="The embedder that scores generated idioms.")] = None,
     judge: Annotated[str | None, typer.Option(help="The judge of generated idioms, like --model.")] = None,
-    judge_args: Annotated[
-        str | None, typer.Option("--judge_args", "--judge-args", help="Like --model_args.")
-    ] = None,
+    judge_args: JudgeArgs = None,
     metadata: Metadata = None,
     shown: Annotated[
         str | None, typer.Option(help="What the filler of a table was given: prompt, or idiom alone.")

@@ -55,9 +55,8 @@ def request_files(order: Order, attempts: Mapping[int, ReplyAttempt], path: Path
     parts: list[list[bytes]] = [[]]
     size, encode = 0, msgspec.json.Encoder().encode
     for number, attempt in attempts.items():
-        line = (
-            encode(_RequestLine(order.id(number, attempt), "POST", _URL, order.body(number, attempt))) + b"\n"
-        )
+        request = _RequestLine(order.id(number, attempt), "POST", _URL, order.body(number, attempt))
+        line = encode(request) + b"\n"
         if len(parts[-1]) == MAX_REQUESTS or size + len(line) > MAX_BYTES:
             parts.append([])
             size = 0
@@ -73,11 +72,9 @@ def check_requests(order: Order, path: Path) -> None:
         line = _decode(place, text, _RequestLine)
         due = order.body(*order.locate(line.custom_id, place))
         if line.body != due:
-            changed = sorted(
-                key for key in {*due, *line.body} if due.get(key, ...) != line.body.get(key, ...)
-            )
+            changed = min(key for key in due | line.body if due.get(key, ...) != line.body.get(key, ...))
             raise IdiomAlignError(
-                f"{place}: `{changed[0][:40]}` was changed after the export, so the replies are for other "
+                f"{place}: `{changed[:40]}` was changed after the export, so the replies are for other "
                 "requests. Make the change with the options of `idiomalign export`."
             )
 
@@ -88,17 +85,12 @@ def first_id(path: Path) -> tuple[str, str]:
     return place, line.custom_id
 
 
-def _output_lines(path: Path) -> Iterator[tuple[str, _OutputLine]]:
-    for place, line in _whole_lines(path):
-        if line.method and not (line.response or line.error):
-            raise IdiomAlignError(f"{path} holds requests. Send them, and give the batch's output instead.")
-        yield place, line
-
-
 def read_outputs(order: Order, paths: Iterable[Path]) -> Iterator[Returned]:
     sent: dict[ReplyAttempt, dict[str, Any]] = {}
     hide = hider()
-    for place, line in (each for path in paths for each in _output_lines(path)):
+    for path, (place, line) in ((file, each) for file in paths for each in _whole_lines(file)):
+        if line.method and not (line.response or line.error):
+            raise IdiomAlignError(f"{path} holds requests. Send them, and give the batch's output instead.")
         number, attempt = order.locate(line.custom_id, place)
         if attempt not in sent:  # Only the messages differ, and reading needs none.
             sent[attempt] = decoding_of(order.body(number, attempt), order.request(number), attempt.refused)

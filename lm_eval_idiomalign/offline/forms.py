@@ -16,6 +16,8 @@ from lm_eval_idiomalign.offline.replies import Returned
 from lm_eval_idiomalign.offline.requests import Order
 
 SUFFIXES = (".csv", ".tsv", ".xlsx")
+SHOWN = ("unstated", "prompt", "idiom")
+"""What the filler of a table was given."""
 _COLUMNS = (
     SheetColumn("id", 20),
     SheetColumn("source_lang", 12),
@@ -67,15 +69,22 @@ def filled_in(order: Order, records: Iterable[Record]) -> Iterator[Returned]:
             yield Returned(number, attempt, record.place, Reply(hide(record["reply"])))
 
 
+def check_shown(order: Order, shown: str) -> None:
+    if order.is_batch or shown not in SHOWN:
+        raise IdiomAlignError(f"--shown is for a table, and is one of: {', '.join(SHOWN)}.")
+    for part in order.parts if shown == "idiom" else ():
+        if part.task.prompt.conditions != ("nogloss",):
+            raise IdiomAlignError(
+                f"{part.task.name} cannot be answered from the idiom alone. For a translation system, export "
+                "gidiomalign_gen_nogloss."
+            )
+
+
 def _shown(order: Order, number: int) -> dict[str, str]:
     """A request's columns in the table. They show nothing that its prompt withholds."""
     (part, _, row), [prompt] = order.origins[number], order.turns[number]
-    place = part.task.data.place(row)
-    idiom = (
-        ""
-        if getattr(part.task.prompt, "blind", False)
-        else original_wording(getattr(row, "source_idiom", ""))
-    )
+    place, blind = part.task.data.place(row), getattr(part.task.prompt, "blind", False)
+    idiom = "" if blind else original_wording(getattr(row, "source_idiom", ""))
     return {"source_lang": place.source, "target_lang": place.target, "source_idiom": idiom, "prompt": prompt}
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Annotated, Any
 
 import msgspec
@@ -13,7 +13,7 @@ from lm_eval_idiomalign.core.settings import check_metadata
 from lm_eval_idiomalign.models import decoding
 from lm_eval_idiomalign.tasks.idiom_data import IdiomData
 from lm_eval_idiomalign.tasks.registry import BUNDLES, owner, task_named
-from lm_eval_idiomalign.tasks.sampling import Examples, chosen_rows
+from lm_eval_idiomalign.tasks.sampling import Doc, Examples, chosen_rows
 from lm_eval_idiomalign.tasks.slicing import subtasks_under
 from lm_eval_idiomalign.tasks.task import Rows, Settings, Task, TaskData
 
@@ -36,11 +36,7 @@ class Job(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     @classmethod
     def of(cls, tasks: str | Sequence[str], **fields: Any) -> "Job":
         """From a user's arguments. None stands for the default."""
-        names = [
-            name.strip()
-            for each in ([tasks] if isinstance(tasks, str) else tasks)
-            for name in each.split(",")
-        ]
+        names = map(str.strip, (tasks if isinstance(tasks, str) else ",".join(tasks)).split(","))
         given = {key: value for key, value in fields.items() if value is not None}
         try:
             plain = msgspec.to_builtins(given | {"tasks": list(filter(None, names))}, enc_hook=str)
@@ -91,8 +87,16 @@ class Job(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             for subtask, own in data.rows.items()
             if subtask in subtasks
         }
-        return Part(
-            task, data, rows, self.num_fewshot if task.prompt.takes_examples else 0, self.seed, self.metadata
+        examples = self.num_fewshot if task.prompt.takes_examples else 0
+        return Part(task, data, rows, examples, self.seed, self.metadata)
+
+
+def check_data(task: Task, data: TaskData, due: str | None, made: str) -> None:
+    """Refuse `data` unless it has the hash `due`, that of the data from which the replies were `made`."""
+    if (found := data.signature[task.data.hash_key]) != due:
+        raise IdiomAlignError(
+            f"The replies are for other data: {task.name} was {made} data with the hash {due}, and the data "
+            f"here has {found}. Name it with {task.data.option}."
         )
 
 
@@ -112,24 +116,19 @@ class Part:
         task = self.task
         if not self.examples:
             return ([(prompt,) for prompt in task.prompt.texts(row)] for row in self.rows[subtask])
-        pool = {row.id: row for row in task.data.examples(self.data.rows[subtask], self.settings)}
-        sampler = Examples(
-            subtask, [{"id": item} for item in pool], lambda doc: task.data.idioms(pool[doc["id"]])
-        )
+        pool = task.data.examples(self.data.rows[subtask], self.settings)
+        docs = {row.id: {"id": row.id, "row": row, "prompts": task.prompt.texts(row)} for row in pool}
+        sampler = Examples(subtask, list(docs.values()), lambda doc: task.data.idioms(doc["row"]))
         sampler.set_rnd(self.seed)
-        prompts = cache(lambda item: task.prompt.texts(pool[item]))
 
-        def conversations(item: str) -> list[Turns]:
-            shown = [doc["id"] for doc in sampler.sample(self.examples, {"id": item})]
+        def conversations(doc: Doc) -> list[Turns]:
+            shown = [(d["prompts"], task.prompt.target(d["row"])) for d in sampler.sample(self.examples, doc)]
             return [
-                (
-                    *(text for each in shown for text in (prompts(each)[n], task.prompt.target(pool[each]))),
-                    prompt,
-                )
-                for n, prompt in enumerate(prompts(item))
+                (*(text for prompts, answer in shown for text in (prompts[n], answer)), prompt)
+                for n, prompt in enumerate(doc["prompts"])
             ]
 
-        return (conversations(row.id) for row in self.rows[subtask])
+        return (conversations(docs[row.id]) for row in self.rows[subtask])
 
     @cached_property
     def size(self) -> int:

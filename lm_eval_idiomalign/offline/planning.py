@@ -69,9 +69,7 @@ def plan(
                     "Output after ≥ is that of bare answers. A model that thinks or explains writes far "
                     "more: run it on a server with a small --limit, and name that run with --like."
                 )
-            model = (
-                (job.model or (pilot.model if pilot else "")) if who == "model" else _judge_name(job, part)
-            )
+            model = (job.model or (pilot.model if pilot else "")) if who == "model" else _judge_name(part)
             in_batch = batch and who == "model" and part.task.prompt.kind == "reply"
             price = prices.get(who) or (listed_price(model, batch=in_batch) if model else None)
             found.notes.append(_price_note(who, model, price))
@@ -115,11 +113,8 @@ def _input_scale(job: Job, part: Part, earlier: RunResult, usage: Counter[str]) 
     ):
         return 1
     counts = earlier.run.raw.counts
-    rows = {
-        subtask: own[: counts[subtask].effective]
-        for subtask, own in part.data.rows.items()
-        if subtask in earlier.subtasks
-    }
+    shared = [name for name in part.data.rows if name in earlier.subtasks]
+    rows = {name: part.data.rows[name][: counts[name].effective] for name in shared}
     ours = count(replace(part, rows=rows), job.system_instruction, set())["model"].least
     return usage["input_tokens"] / usage["replies"] / (ours.input / ours.calls) if ours.calls else 1
 
@@ -142,16 +137,14 @@ def _spread(earlier: RunResult | None, metric: str) -> float | None:
     """The standard deviation of the items' scores."""
     if not (earlier and all(map(earlier.run.sample_file, earlier.subtasks))):
         return None
-    scores = (
-        sample.scores.get(metric) for subtask in earlier.subtasks for sample in earlier.run.samples(subtask)
-    )
-    values = [value for value in scores if value is not None]
+    samples = (sample for subtask in earlier.subtasks for sample in earlier.run.samples(subtask))
+    values = [value for sample in samples if (value := sample.scores.get(metric)) is not None]
     return stdev(values) if len(values) >= _ENOUGH_ITEMS else None
 
 
-def _judge_name(job: Job, part: Part) -> str:
+def _judge_name(part: Part) -> str:
     key = "lotbench_judge_args" if part.task.prompt.kind == "game" else "idiomalign_judge_args"
-    found = re.search(r"""\bmodel["']?\s*[=:]\s*["']?([^,"'}]+)""", str(setting(key, job.metadata) or ""))
+    found = re.search(r"""\bmodel["']?\s*[=:]\s*["']?([^,"'}]+)""", str(setting(key, part.settings) or ""))
     return found[1].strip() if found else ""
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.replies import Reply
+from lm_eval_idiomalign.core.rows import grouped_by
 from lm_eval_idiomalign.core.text import one_line
 from lm_eval_idiomalign.models.adjusting import Adjuster, ReplyAttempt
 from lm_eval_idiomalign.models.faults import Fault
@@ -53,9 +54,7 @@ class Settled:
 
 def settle(order: Order, lines: Iterable[Returned]) -> Settled:
     """The order of the lines does not matter. A reply wins over a failure, and over a filter's refusal."""
-    by_request: dict[int, list[Returned]] = {}
-    for line in lines:
-        by_request.setdefault(line.number, []).append(line)
+    by_request = grouped_by(lines, lambda line: line.number)
     settled, adjuster = Settled(), Adjuster()
     repeated, differing = list[str](), list[str]()
     for number in range(len(order.turns)):

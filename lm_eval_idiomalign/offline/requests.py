@@ -5,7 +5,7 @@ from codecs import BOM_UTF8
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import msgspec
 
@@ -16,7 +16,7 @@ from lm_eval_idiomalign.files.versions import decode_versioned
 from lm_eval_idiomalign.models import decoding
 from lm_eval_idiomalign.models.adjusting import ReplyAttempt
 from lm_eval_idiomalign.models.chat import Body, ChatRequest, openai_body
-from lm_eval_idiomalign.offline.job import Job, Part, Turns
+from lm_eval_idiomalign.offline.job import Job, Part, Turns, check_data
 
 RECORD_SUFFIX = ".job.json"
 QUESTION_KEYS = ("idiomalign_data", "idiomalign_languages", "idiomalign_prompt", "lotbench_data")
@@ -80,20 +80,13 @@ def record_path(export: Path) -> Path:
     return export.with_name(export.name + RECORD_SUFFIX)
 
 
-class Origin(NamedTuple):
-    """The first item to ask a request."""
-
-    part: Part
-    subtask: str
-    row: Any
-
-
 class Order:
     """A job's requests. As in a run, equal conversations are asked once."""
 
     def __init__(self, job: Job, suffix: str, without: Iterable[str] = (), unshuffled: bool = False) -> None:
         self.job, self.suffix, self.parts = job, suffix, job.open(unshuffled=unshuffled)
-        self.origins: list[Origin] = []
+        self.origins: list[tuple[Part, str, Any]] = []
+        """For each request, the part, subtask and row of the first item to ask it."""
         self.numbers: dict[str, list[list[int]]] = {}
         """By subtask and row, each prompt's request."""
         known: dict[Turns, int] = {}
@@ -104,12 +97,10 @@ class Order:
                     "`idiomalign score` can rescore that run."
                 )
             for subtask, rows in part.rows.items():
-                self.numbers[subtask] = []
+                numbers = self.numbers[subtask] = list[list[int]]()
                 for row, conversations in zip(rows, part.turns(subtask), strict=True):
-                    self.numbers[subtask].append(
-                        [known.setdefault(each, len(known)) for each in conversations]
-                    )
-                    self.origins += [Origin(part, subtask, row)] * (len(known) - len(self.origins))
+                    numbers.append([known.setdefault(each, len(known)) for each in conversations])
+                    self.origins += [(part, subtask, row)] * (len(known) - len(self.origins))
         self.turns = list(known)
         self.settings = job.generation_kwargs
         self.first_attempt = ReplyAttempt(self.settings["max_gen_toks"], frozenset(without))
@@ -125,13 +116,7 @@ class Order:
         job = msgspec.structs.replace(record.job, metadata=recorded | settings)
         order = cls(job, record.suffix, record.without)
         for part in order.parts:
-            name = part.task.name
-            if (found := order.record.data[name]) != record.data.get(name):
-                raise IdiomAlignError(
-                    f"The replies are for other data: {name} was exported from data with the hash "
-                    f"{record.data.get(name)}, and the data here has {found}. "
-                    f"Name it with {part.task.data.option}."
-                )
+            check_data(part.task, part.data, record.data.get(part.task.name), "exported from")
         if order.record.prompts != record.prompts:  # An older export may have them in the stored order.
             order = cls(job, record.suffix, record.without, unshuffled=True)
         if order.record.prompts != record.prompts:

@@ -9,12 +9,11 @@ from typing import Any
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.replies import Reply
 from lm_eval_idiomalign.core.settings import check_metadata
-from lm_eval_idiomalign.offline import batches, forms, stored_results
-from lm_eval_idiomalign.offline.export_results import check_shown, export_run
+from lm_eval_idiomalign.offline import batches, forms
 from lm_eval_idiomalign.offline.exporting import write_pending
+from lm_eval_idiomalign.offline.new_runs import Scorers, from_export, from_run, from_submission
 from lm_eval_idiomalign.offline.replies import Incomplete, settle
 from lm_eval_idiomalign.offline.requests import RECORD_SUFFIX, Order, find_record, record_path
-from lm_eval_idiomalign.offline.scorers import Scorers
 from lm_eval_idiomalign.results.runs import only_run, read_run
 from lm_eval_idiomalign.results.saving import NewRun, save
 from lm_eval_idiomalign.results.submission import MANIFEST
@@ -54,25 +53,21 @@ def score(
         run = _earlier(paths, scorers)
         _check_judge(settings, [result.task for result in run.results])
     else:
-        order, replies = _answered(paths, _exported(requests), settings, folder, shown, partial)
+        order, replies = _answered(paths, _paths(requests, exported=True), settings, folder, shown, partial)
         scorers = Scorers(order.job.metadata, command)
-        run = export_run(order, replies, shown, scorers)
+        run = from_export(order, replies, shown, scorers)
     results = save(run, folder)
     scorers.finish()
     return results
 
 
-def _paths(given: Paths) -> list[Path]:
+def _paths(given: Paths, *, exported: bool = False) -> list[Path]:
+    """Each file once. If they were `exported` and split, the export's `--out` stands for its record."""
     paths = [Path(given)] if isinstance(given, str | Path) else list(map(Path, given))
+    paths = [record_path(p) if exported and not p.exists() and record_path(p).exists() else p for p in paths]
     if absent := [path for path in paths if not path.exists()]:
         raise IdiomAlignError(f"{absent[0]} does not exist.")
     return list({path.resolve(): path for path in paths}.values())
-
-
-def _exported(given: Paths) -> list[Path]:
-    """The files that `--requests` names. For an export that was split, its `--out` stands for the record."""
-    paths = [Path(given)] if isinstance(given, str | Path) else list(map(Path, given))
-    return _paths([record_path(p) if not p.exists() and record_path(p).exists() else p for p in paths])
 
 
 def _is_earlier(path: Path) -> bool:
@@ -100,10 +95,10 @@ def _earlier(paths: Sequence[Path], scorers: Scorers) -> NewRun:
             raise IdiomAlignError(
                 f"{first} has no results_{samples[0][2]}.json beside it, which says what the run asked."
             )
-        return stored_results.from_run(read_run(results), [found[1] for found in samples if found], scorers)
+        return from_run(read_run(results), [found[1] for found in samples if found], scorers)
     if first.name == MANIFEST or (first / MANIFEST).exists():
-        return stored_results.from_submission(first if first.is_dir() else first.parent, scorers)
-    return stored_results.from_run(only_run(first), (), scorers)
+        return from_submission(first if first.is_dir() else first.parent, scorers)
+    return from_run(only_run(first), (), scorers)
 
 
 def _check_judge(settings: Mapping[str, Any], tasks: Sequence[Task]) -> None:
@@ -129,18 +124,22 @@ def _answered(
     outputs = list(filter(_is_batch, paths))
     records = [record for path in paths if path not in outputs for record in forms.read_form(path)]
     sent = [path for path in requests if not path.name.endswith(RECORD_SUFFIX)]
-    place, request_id = _first_id([*sent, *paths][0], records if not sent else [])
+    if _is_batch(first := [*sent, *paths][0]):
+        place, request_id = batches.first_id(first)
+    else:
+        row = (forms.read_form(first) if sent else records)[0]
+        place, request_id = row.place, row.need("id")
     record, beside = find_record(request_id, place, [path.parent for path in (*requests, *paths)])
     order = Order.reopen(record, settings)
     if records if order.is_batch else outputs:
         form = "a batch, so give its output" if order.is_batch else "a table, so give that table filled in"
         raise IdiomAlignError(f"These requests were exported as {form}.")
-    check_shown(order, shown)
+    if shown is not None:
+        forms.check_shown(order, shown)
     for path in _paths([*sent, *beside]) if order.is_batch else ():
         batches.check_requests(order, path)
-    settled = settle(
-        order, batches.read_outputs(order, outputs) if outputs else forms.filled_in(order, records)
-    )
+    lines = batches.read_outputs(order, outputs) if outputs else forms.filled_in(order, records)
+    settled = settle(order, lines)
     if settled.pending:
         pending = write_pending(order, settled.pending, out)
         gaps = f"{settled.gaps}\nThey are in {', '.join(map(str, pending))}."
@@ -152,11 +151,3 @@ def _answered(
             )
         _log.warning("%s The scores leave them out.", gaps)
     return order, settled.replies
-
-
-def _first_id(path: Path, records: Sequence[Any]) -> tuple[str, str]:
-    """Where the file's first id stands, and the id."""
-    if _is_batch(path):
-        return batches.first_id(path)
-    first = (records or forms.read_form(path))[0]
-    return first.place, first.need("id")

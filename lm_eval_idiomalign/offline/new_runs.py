@@ -1,38 +1,145 @@
-"""An earlier run or a submission, under today's scoring."""
+"""A new run, under today's scoring, from the replies to an export, an earlier run or a submission."""
 
 import json
 import logging
-from collections.abc import Callable, Collection, Iterator
+import re
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from datetime import datetime, timezone
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from lm_eval_idiomalign import __version__
 from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.replies import Reply
 from lm_eval_idiomalign.core.secrets import hider, secrets_in
+from lm_eval_idiomalign.core.settings import KEYS, setting
 from lm_eval_idiomalign.data.benchmark import DEMO
-from lm_eval_idiomalign.offline.job import Part
-from lm_eval_idiomalign.offline.scorers import SCORER_KEYS, Scorers
+from lm_eval_idiomalign.models.decoding import gives_cap
+from lm_eval_idiomalign.models.model import Session
+from lm_eval_idiomalign.models.tally import Tally
+from lm_eval_idiomalign.offline.forms import SHOWN
+from lm_eval_idiomalign.offline.job import Part, check_data
+from lm_eval_idiomalign.offline.requests import Order
 from lm_eval_idiomalign.results.privacy import public_settings
 from lm_eval_idiomalign.results.result import TaskResult
 from lm_eval_idiomalign.results.run_result import results_of
 from lm_eval_idiomalign.results.runs import Run
-from lm_eval_idiomalign.results.saving import SCORES, Log, NewRun, arguments_of
+from lm_eval_idiomalign.results.saving import SCORES, Arguments, Log, NewRun, arguments_of
 from lm_eval_idiomalign.results.submission import Submission
 from lm_eval_idiomalign.results.verify import unchecked, verify
+from lm_eval_idiomalign.tasks.record import Framing, run_record, usage_record
 from lm_eval_idiomalign.tasks.sources import DATA_KEYS, Sources
 from lm_eval_idiomalign.tasks.task import Settings, TaskData
 
+SCORER_KEYS = tuple(key for key in KEYS if re.match("idiomalign_.*(embedder|judge)", key))
 _log = logging.getLogger("lm_eval.idiomalign")
+_as_json = json.JSONEncoder(ensure_ascii=False).encode
+
+
+class Scorers:
+    """The embedder and the judge of one `score`. `command` names it, so that a repeat resumes the judging."""
+
+    def __init__(self, settings: Settings, command: object) -> None:
+        self.settings, self._command = settings, command
+        self._session: Session | None = None
+
+    @property
+    def chosen(self) -> bool:
+        """Whether the user named an embedder or a judge."""
+        return any(setting(key, self.settings) for key in SCORER_KEYS)
+
+    def measure(self, result: TaskResult, logs: Mapping[str, Log], settings: Settings) -> None:
+        """Score a result's replies with the tools that `settings` name. They name the dataset too."""
+        task = result.task
+        rows = [row for own in result.rows.values() for row in own]
+        scorer = task.scorer.configured(settings).opened(task, settings, rows)
+        if not scorer.judged:
+            result.rescore(scorer)
+            return
+        # Late, because the harness takes seconds to import.
+        from lm_eval_idiomalign.harness.back_ends import adapter
+
+        name = "score", self._command, [str(setting(key, settings)) for key in SCORER_KEYS]
+        session = self._session = self._session or Session.named(adapter, name, settings)
+        session.subtask = next(iter(result.rows))
+        result.rescore(scorer.with_judge(session), partial(setattr, session, "subtask"))
+        for subtask in result.rows:
+            logs[subtask].config["metadata"] |= usage_record(
+                subtask, "judge_usage", [session.models[0].tally]
+            )
+
+    def finish(self) -> None:
+        """Marks the judge's run as finished. Call it once the results are saved."""
+        if self._session:
+            self._session.store.finish()
+
+
+def from_export(order: Order, replies: Mapping[int, Reply], shown: str | None, scorers: Scorers) -> NewRun:
+    job, origin = order.job, "batch" if order.is_batch else "table"
+    tally = Tally(job.model, job.metadata, is_server=True)
+    tally.cap_given = gives_cap(job.gen_kwargs)
+    for number, reply in replies.items():
+        tally.count(reply, order.origins[number][1], order.settings)
+    tally.report()
+    tally.check()
+    config = {"model_args": {"model": job.model}, "limit": job.limit, "gen_kwargs": job.gen_kwargs}
+    about = {"config": {"model": origin, **config, "fewshot_seed": job.seed}, "date": time.time()}
+    named = {"model_source": origin, "model_name": job.model, "system_instruction": job.system_instruction}
+    run = NewRun(about | named)
+    for part in order.parts:
+        result = _result(order, part, replies, tally, run.logs)
+        if result.rows:
+            asked = (n for subtask in part.rows for numbers in order.numbers[subtask] for n in numbers)
+            result.signature["replies_from"] = origin if replies.keys() >= set(asked) else f"{origin},partial"
+            result.signature |= {} if order.is_batch else {"decoding": "unknown", "shown": shown or SHOWN[0]}
+            scorers.measure(result, run.logs, job.metadata)
+            run.results.append(result)
+            run.groups |= part.task.members(part.data.rows)
+    if not run.results:
+        raise IdiomAlignError("No item has all of its replies, so there is nothing to score.")
+    return run
+
+
+def _result(
+    order: Order, part: Part, replies: Mapping[int, Reply], tally: Tally, logs: dict[str, Log]
+) -> TaskResult:
+    """The whole units that have all their replies, not yet measured. Their logs are added to `logs`."""
+    job, task, chat = order.job, part.task, order.is_batch
+    framing = Framing(job.system_instruction, _as_json if chat else None, chat, True, part.examples, job.seed)
+    result, settings = TaskResult(task, task.signature(part.data)), order.settings if chat else {}
+
+    def arguments(numbers: Sequence[int]) -> Arguments:
+        # The harness logs a chat API's messages as JSON in a list.
+        turns = (order.turns[n] for n in numbers)
+        return arguments_of([([_as_json(job.messages(t))] if chat else t[0], settings) for t in turns])
+
+    config = {"num_fewshot": part.examples, "output_type": "generate_until", "generation_kwargs": settings}
+    for name, rows in part.rows.items():
+        numbers, unit = order.numbers[name], task.data.unit
+        gaps = {at // unit for at, own in enumerate(numbers) if not all(n in replies for n in own)}
+        if not (positions := [at for at in range(len(rows)) if at // unit not in gaps]):
+            continue
+        signed, metadata = run_record(name, framing, settings or None, tally, ())
+        result.signature |= signed
+        said = [[replies[n].logged for n in numbers[at]] for at in positions]
+        result.rows[name] = [rows[at] for at in positions]
+        result.evidence[name] = list(map(task.scorer.evidence.of, result.rows[name], said))
+        logs[name] = Log(
+            config | {"metadata": job.metadata | metadata | {"local": False}},
+            len(part.data.rows[name]),
+            positions,
+            map(arguments, [numbers[at] for at in positions]),
+            [[[reply] for reply in own] for own in said],
+        )
+    return result
 
 
 def from_run(run: Run, only: Collection[str], scorers: Scorers) -> NewRun:
     """A run's tasks, or only the subtasks in `only` if it names any. No key is copied from its files."""
-    about = {
-        key: value
-        for key, value in json.loads(run.path.read_bytes()).items()
-        if key not in (*SCORES, "samples")
-    }
+    saved = json.loads(run.path.read_bytes())
+    about = {key: value for key, value in saved.items() if key not in (*SCORES, "samples")}
     hide = hider(secrets_in("", [run.raw.config, run.raw.configs]))
     new = NewRun(_each_text(about, hide))
     for result in results_of(run):
@@ -78,12 +185,7 @@ def _each_text(value: Any, change: Callable[[str], str]) -> Any:
 
 def _check_data(result: TaskResult, settings: Settings) -> None:
     task = result.task
-    found, due = task.open(settings).signature[task.data.hash_key], result.signature.get(task.data.hash_key)
-    if found != due:
-        raise IdiomAlignError(
-            f"The replies are for other data: {task.name} was run on data with the hash {due}, and the data "
-            f"here has {found}. Name it with {task.data.option}."
-        )
+    check_data(task, task.open(settings), result.signature.get(task.data.hash_key), "run on")
 
 
 def from_submission(folder: Path, scorers: Scorers) -> NewRun:
@@ -153,8 +255,6 @@ def _add(new: NewRun, result: TaskResult, origin: str, scorers: Scorers, recorde
         scorers.measure(result, new.logs, settings)
         if "judge" in old and "judge" not in result.signature:
             _log.warning("%s is now scored without a judge. Give --judge to have verdicts again.", task.name)
-    result.signature = result.signature | {
-        "replies_from": old.get("replies_from", origin),
-        "version": __version__,
-    }
+    source = old.get("replies_from", origin)
+    result.signature = result.signature | {"replies_from": source, "version": __version__}
     new.results.append(result)
