@@ -9,6 +9,9 @@ twice.
 Our own cost: `simple_evaluate` against a server that answers at once. The game has 5 items (times the scale)
 of 3 unsolved 15-round episodes, `lotbench_choice` 100 items and `lotbench_daeso` 400 triples.
 
+The judge's check: the labelled and the stray answers on 40 items (times the scale), against a server that
+answers at once. It knows the labels, and accepts one stray in two hundred.
+
 Rescoring: `idiomalign lotbench score` on 100 items (times the scale) of 3 unsolved 15-round episodes.
 """
 
@@ -19,17 +22,24 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from benchmarks.measure import Row, scratch
 from benchmarks.rows import _instant_server, _plain_tasks
 from idiomalign_tasks import TASK_FOLDER
 from lm_eval_idiomalign.core.replies import Question
+from lm_eval_idiomalign.core.signature import Signature
 from lm_eval_idiomalign.core.text import comparison_form
 from lm_eval_idiomalign.judge.decider import Decider
+from lm_eval_idiomalign.judge.opening import open_judge
+from lm_eval_idiomalign.lotbench.chance import signed_with_chance
 from lm_eval_idiomalign.lotbench.game import Match, play, referee
 from lm_eval_idiomalign.lotbench.items import About, ItemSet, LotItem, WrittenBy, write_items
+from lm_eval_idiomalign.lotbench.judge import check_sample, read_judge
 from lm_eval_idiomalign.lotbench.prompts import player_prompt
 from lm_eval_idiomalign.lotbench.saved import read_runs
 from lm_eval_idiomalign.lotbench.transcripts import Episode, Rules, decode, encode
+from lm_eval_idiomalign.models.model import Session
 from tests.support.server import ModelServer
 
 LATENCY = 0.2
@@ -159,6 +169,21 @@ def _at_once(task: str, count: int) -> Callable[[], int]:
     return lambda: len(job())
 
 
+def _checking(count: int) -> Callable[[], Signature]:
+    from lm_eval_idiomalign.harness.back_ends import adapter
+    from tests.lotbench.table import check_labels
+
+    labels = check_labels()
+    url = _instant_server.start(
+        lambda call: "Yes" if labels.get(call.text, zlib.crc32(call.text.encode()) % 14 == 0) else "No"
+    )
+    arguments = {"model": "judge", "base_url": url}
+    spec = read_judge({"lotbench_judge": "local-chat-completions", "lotbench_judge_args": arguments})
+    items = [replace(item, answer=f"gong {item.id}") for item in _items(count).items]
+    session = Session.named(adapter, "benchmark")
+    return lambda: signed_with_chance(open_judge(spec, session, check_sample), items, Rules())
+
+
 def _rescoring(count: int) -> Callable[[], str]:
     def player(questions: Sequence[Question]) -> list[str]:
         return [_never_right(question.text, question.repeat) for question in questions]
@@ -181,4 +206,5 @@ def rows(scale: int) -> Iterator[Row]:
     )
     for task, count in (("lotbench_text", 5), ("lotbench_choice", 100), ("lotbench_daeso", 100)):
         yield Row(f"`{task}`, replies at once", partial(_at_once, task, count * scale))
+    yield Row("The judge's check, with strays", partial(_checking, 40 * scale))
     yield Row("`idiomalign lotbench score`", ours=partial(_rescoring, 100 * scale))

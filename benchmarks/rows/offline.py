@@ -30,14 +30,15 @@ def _write_inputs(folder: Path, scale: int) -> None:
     from lm_eval_idiomalign.data.repo import Manifest
     from lm_eval_idiomalign.offline import export, score
 
-    items = open_benchmark(setting("idiomalign_data")).mcq()
+    data = open_benchmark(setting("idiomalign_data"))
     copies = [
         replace(each, id=f"{each.id}{n}", pair_id=f"{each.pair_id}{n}", prompt=f"{n}. {each.prompt}")
         for n in range(scale)
-        for each in items
+        for each in data.mcq()
     ]
     (folder / "data").mkdir(parents=True)
-    write_repo(folder / "data", Manifest(written_by="", licence="other", sources=[]), {"mcq": copies})
+    configs: Any = {"pairs": data.pairs(), "mcq": copies}
+    write_repo(folder / "data", Manifest(written_by="", licence="other", sources=[]), configs)
     files = export(TASK, "m", folder / "requests.jsonl", metadata={"idiomalign_data": folder / "data"})
     with (folder / "output.jsonl").open("w") as output:
         for n, line in enumerate(line for path in files for line in path.read_bytes().splitlines()):

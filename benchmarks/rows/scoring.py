@@ -1,49 +1,57 @@
 """Scoring generations: from replies to all metrics, with the default embedder already loaded.
 
-The input is 60 multiple-choice items per scale from IDIOMALIGN_DATA or the demo set, filling one direction
+The input is 60 multiple-choice items per scale from IDIOMALIGN_DATA or the release, filling one direction
 after another, each with a reply in both conditions. A reply is one of the item's three distractors (70%), its
 reference (15%) or its source idiom (15%); about three in ten pairs get the same answer twice. We score a
 direction at a time, as the tasks do. The baseline is a plain task per condition: for each reply, one `encode`
 call and one sacrebleu call. Both sides read replies and look them up in the key with our code.
 
-The second row scores `gidiomalign_gen_lite` by its key alone: each pair's reference, and another pair's.
+The second row scores all of `gidiomalign_gen_lite` by its key alone, once for each unit of scale. One answer
+in four is the reference, and the others are other pairs' references.
+
+The other rows run whole tasks through the harness, with no embedder and a model that answers at once in the
+same way. They take a tenth of each subtask for each unit of scale, so `--scale 10` runs all of it.
 """
 
 import os
 import random
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from benchmarks.measure import Row
+from benchmarks.rows import _plain_tasks
+from idiomalign_tasks import TASK_FOLDER
 
 if TYPE_CHECKING:
-    from lm_eval_idiomalign.data.benchmark import Benchmark
     from lm_eval_idiomalign.generation.metrics import Attempt
 
 _ITEMS = 60
 _WRAPPERS = ("{}", "{}", "{}", '"{}"', "**{}**", "Idiom: {}")
+_RUNS = ("gidiomalign_gen_lite", "gidiomalign_match_lite", "gidiomalign_gen_extra", "gidiomalign_gen")
 Scores = list[Mapping[str, float | None]]
 
 
 def rows(scale: int) -> Iterator[Row]:
     yield Row("Scoring generations", partial(_ours, scale), partial(_per_item, scale), target=6, same=_same)
-    yield Row("Scoring `gidiomalign_gen_lite` by key", _by_key)
+    yield Row("Scoring `gidiomalign_gen_lite` by key", partial(_by_key, scale), max_seconds=scale)
+    for task in _RUNS:
+        yield Row(f"`{task}`, scripted run", partial(_run, task, scale))
 
 
-def _benchmark() -> "Benchmark":
-    from lm_eval_idiomalign.data.benchmark import open_benchmark
-
-    return open_benchmark(os.environ.get("IDIOMALIGN_DATA") or "demo")
+def _data() -> str | None:
+    return os.environ.get("IDIOMALIGN_DATA")
 
 
 def _subtasks(scale: int) -> list[list["Attempt"]]:
     from lm_eval_idiomalign.core.rows import by_direction
+    from lm_eval_idiomalign.data.benchmark import open_benchmark
     from lm_eval_idiomalign.generation.metrics import Attempt
     from lm_eval_idiomalign.readers.idiom.language import off_target
 
-    benchmark = _benchmark()
+    benchmark = open_benchmark(_data())
     pairs = {pair.id: pair for pair in benchmark.pairs()}
     items = [item for item in benchmark.mcq() if item.id in pairs]
     rng = random.Random(scale)
@@ -62,14 +70,10 @@ def _subtasks(scale: int) -> list[list["Attempt"]]:
     return subtasks
 
 
-def _scorer(embedder: str | None = None) -> Any:
+def _scorer() -> Any:
     from lm_eval_idiomalign.tasks.registry import task_named
 
-    settings = {
-        "idiomalign_data": os.environ.get("IDIOMALIGN_DATA") or "demo",
-        "idiomalign_embedder": embedder,
-    }
-    return task_named("gidiomalign_gen_gloss").opened(settings, ()).scorer
+    return task_named("gidiomalign_gen_gloss").opened({"idiomalign_data": _data()}, ()).scorer
 
 
 def _scores(scorer: Any, attempts: Sequence["Attempt"]) -> Scores:
@@ -85,19 +89,42 @@ def _ours(scale: int) -> Callable[[], Scores]:
     return lambda: [scores for attempts in subtasks for scores in _scores(scorer, attempts)]
 
 
-def _by_key() -> Callable[[], Scores]:
-    from lm_eval_idiomalign.generation.metrics import Attempt
+def _by_key(scale: int) -> Callable[[], int]:
+    from lm_eval_idiomalign.generation.scorer import GenerationEvidence
+    from lm_eval_idiomalign.readers.idiom.language import off_target
     from lm_eval_idiomalign.tasks.registry import task_named
 
-    _subtasks(1)
-    data = task_named("gidiomalign_gen_lite").open(
-        {"idiomalign_data": os.environ.get("IDIOMALIGN_DATA") or "demo"}
-    )
-    scorer, attempts = _scorer("none"), []
-    for pairs in data.rows.values():
-        for pair, other in zip(pairs, pairs[::-1], strict=True):
-            attempts += [Attempt(pair, "gloss", each.target_idiom) for each in (pair, other)]
-    return lambda: _scores(scorer, attempts)
+    task = task_named("gidiomalign_gen_lite")
+    settings = {"idiomalign_data": _data(), "idiomalign_embedder": "none"}
+    scorer, rng, subtasks = task.opened(settings, ()).scorer, random.Random(scale), []
+    for pairs in [*task.open(settings).rows.values()] * scale:
+        references = [pair.target_idiom for pair in pairs]
+        replies = ([_answer(pair.target_idiom, references, rng) for _ in range(2)] for pair in pairs)
+        subtasks.append((pairs, list(map(GenerationEvidence.of, pairs, replies))))
+    off_target("loads the language model", "es", "en")
+    return lambda: sum(len(scorer.score(rows, scorer.measure(rows, given), {})) for rows, given in subtasks)
+
+
+def _answer(reference: str, references: Sequence[str], rng: random.Random) -> str:
+    return rng.choice(_WRAPPERS).format(reference if rng.random() < 0.25 else rng.choice(references))
+
+
+def _run(task: str, scale: int) -> Callable[[], int]:
+    from lm_eval.models.dummy import DummyLM
+
+    class Scripted(DummyLM):
+        def generate_until(self, requests: Any) -> list[str]:
+            rng, references = random.Random(scale), defaultdict(list)
+            if "options" in requests[0].doc:
+                return [f'{{"Answer": "{rng.choice("ABCD")}"}}' for _ in requests]
+            for request in requests:
+                references[request.task_name].append(request.doc["target_idiom"])
+            return [_answer(r.doc["target_idiom"], references[r.task_name], rng) for r in requests]
+
+    settings = {"idiomalign_data": _data(), "idiomalign_embedder": "none"}
+    limit = scale / 10 if scale < 10 else None
+    job = _plain_tasks.evaluation(Scripted(), TASK_FOLDER, [task], limit=limit, metadata=settings)
+    return lambda: len(job())
 
 
 def _per_item(scale: int) -> Callable[[], Scores]:
