@@ -24,9 +24,8 @@ from lm_eval_idiomalign.attention.summary import (
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.rows import Pair, rows_digest
 from lm_eval_idiomalign.core.signature import Signature
-from lm_eval_idiomalign.generation.prompts import CONDITIONS
+from lm_eval_idiomalign.generation.prompts import CONDITIONS, IdiomPrompt
 from lm_eval_idiomalign.generation.scorer import GenerationEvidence, IdiomScorer
-from lm_eval_idiomalign.generation.task import IdiomPrompt
 from lm_eval_idiomalign.shortcuts.flaws import gloss_leaks
 
 _BATCHES_AT_ONCE = 4

@@ -68,7 +68,8 @@ def score(
     """Check saved transcripts against the rules and score them, without a model."""
     import json
 
-    from lm_eval_idiomalign.lotbench.saved import read_runs, unfinished_notes
+    from lm_eval_idiomalign.lotbench.play.progress import unfinished_notes
+    from lm_eval_idiomalign.lotbench.saved import read_runs
 
     for note in unfinished_notes(paths):
         typer.echo(note, err=True)

@@ -45,13 +45,12 @@ def plan(
 
     from lm_eval_idiomalign.offline import planning
     from lm_eval_idiomalign.offline.job import Job
-    from lm_eval_idiomalign.offline.prices import given_price
     from lm_eval_idiomalign.offline.printing import plan_text
     from lm_eval_idiomalign.results.runs import only_run
 
     prices = {
-        "model": given_price(price, "--price") if price else None,
-        "judge": given_price(judge_price, "--judge-price") if judge_price else None,
+        "model": planning.given_price(price, "--price") if price else None,
+        "judge": planning.given_price(judge_price, "--judge-price") if judge_price else None,
     }
     job = Job.of(
         tasks,

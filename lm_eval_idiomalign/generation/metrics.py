@@ -66,6 +66,11 @@ GAINS = {
 _LIST = regex.compile(r"(?:\n(?:[-*•]|\d+[.)]) [^\n]+){2,}|\n[^\n]+?(?: [/|] |[\"”] or [\"“])[^\n]+")
 
 
+def described(*, judged: bool, embeds: bool) -> dict[str, Metric]:
+    """The metrics of one answer."""
+    return (JUDGED_METRICS if judged else {}) | KEY_METRICS | (PAPER_METRICS if embeds else {}) | TEXT_METRICS
+
+
 class OldMeaning(Strict, omit_defaults=True):
     """What scoring version 2 knew of an answer. Its judge was not asked about a known equivalent."""
 
@@ -112,11 +117,10 @@ class Attempt(NamedTuple):
         """None if there is no accepted idiom. A copy of the source and a list of guesses never are."""
         if not accepted:
             return None
-        copied = comparison_form(self.idiom, "") == comparison_form(
-            original_wording(self.pair.source_idiom), ""
-        )
+        idiom, source = self.idiom, original_wording(self.pair.source_idiom)
+        copied = comparison_form(idiom, "") == comparison_form(source, "")
         listed = _LIST.fullmatch("\n" + spoken(self.reply).text[:1000])
-        return not (copied or listed) and is_form_of(self.idiom, accepted, self.pair.target_lang)
+        return not (copied or listed) and is_form_of(idiom, accepted, self.pair.target_lang)
 
     def fault(self, given: Generated) -> Fault | None:
         idiom, seeming = read_answer(self.reply, self.pair)

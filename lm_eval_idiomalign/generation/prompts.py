@@ -1,11 +1,16 @@
 """The two prompts. The paper does not give its wording, so this is ours."""
 
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from lm_eval_idiomalign.core.languages import language_name
 from lm_eval_idiomalign.core.rows import Pair
+from lm_eval_idiomalign.core.settings import setting
+from lm_eval_idiomalign.core.signature import Signature
 from lm_eval_idiomalign.core.text import original_wording
 from lm_eval_idiomalign.readers.idiom.cues import PROMPT_OPENING
+from lm_eval_idiomalign.tasks.task import Prompt, Settings
+from lm_eval_idiomalign.tasks.wordings import WITH_GLOSS, Wording, open_wording
 
 PROMPT_VERSION = "1"
 Condition = Literal["nogloss", "gloss"]
@@ -45,3 +50,30 @@ def as_shown(text: str) -> str:
 def _append(text: str, value: str) -> tuple[str, Span]:
     line = as_shown(value)
     return text + line, (len(text), len(text) + len(line))
+
+
+@dataclass(frozen=True)
+class IdiomPrompt(Prompt):
+    conditions: tuple[Condition, ...] = CONDITIONS
+    wording: Wording | None = None
+
+    takes_examples = True
+
+    def configured(self, settings: Settings) -> "IdiomPrompt":
+        return replace(self, wording=open_wording(setting("idiomalign_prompt", settings), WITH_GLOSS))
+
+    def texts(self, row: Pair) -> list[str]:
+        if not self.wording:
+            return [build_prompt(row, condition).text for condition in self.conditions]
+        idiom, shown = as_shown(row.source_idiom), {"nogloss": None, "gloss": as_shown(row.source_gloss)}
+        return [self.wording.fill(row, source_idiom=idiom, gloss=shown[each]) for each in self.conditions]
+
+    def target(self, row: Pair) -> str:
+        return original_wording(row.target_idiom)
+
+    def stop_text(self, row: Pair, examples: int) -> str | None:
+        return self.wording.opening(row) if self.wording else PROMPT_OPENING
+
+    @property
+    def signed(self) -> Signature:
+        return {"prompt": PROMPT_VERSION} | (self.wording.signed if self.wording else {})

@@ -20,20 +20,9 @@ from lm_eval_idiomalign.data.answers import AnswerKey, answer_key, shipped_key
 from lm_eval_idiomalign.data.benchmark import DEMO, Benchmark
 from lm_eval_idiomalign.embedding.embedder import Embedder
 from lm_eval_idiomalign.embedding.loading import NO_EMBEDDER, load_embedder
-from lm_eval_idiomalign.generation import audit
+from lm_eval_idiomalign.generation import audit, metrics
 from lm_eval_idiomalign.generation.judge import Case, IdiomJudge, check_sample, read_judge
-from lm_eval_idiomalign.generation.metrics import (
-    GAINS,
-    JUDGED_METRICS,
-    KEY_METRICS,
-    LIBRARIES,
-    PAPER_METRICS,
-    TEXT_METRICS,
-    Attempt,
-    Generated,
-    contrast,
-    score_attempt,
-)
+from lm_eval_idiomalign.generation.metrics import GAINS, Attempt, Generated, contrast, score_attempt
 from lm_eval_idiomalign.generation.prompts import CONDITIONS, Condition
 from lm_eval_idiomalign.judge.check import JUDGE_FIELDS, check_fault
 from lm_eval_idiomalign.judge.opening import Judge, open_judge
@@ -144,7 +133,7 @@ class IdiomScorer(Scorer):
 
     @property
     def signed(self) -> Signature:
-        return {"scoring": "reply"} | (self.named or {}) | LIBRARIES | super().signed
+        return {"scoring": "reply"} | (self.named or {}) | metrics.LIBRARIES | super().signed
 
     # Its metrics
 
@@ -175,8 +164,7 @@ class IdiomScorer(Scorer):
 
     @cached_property
     def metrics(self) -> Mapping[str, Metric]:
-        own = JUDGED_METRICS if self.judged else {}
-        own = own | KEY_METRICS | (PAPER_METRICS if self.embeds else {}) | TEXT_METRICS
+        own = metrics.described(judged=self.judged, embeds=self.embeds)
         gains = {f"{name}_gain": gain for name, gain in GAINS.items() if name in own and self.conditions[1:]}
         return {each: metric for name, metric in own.items() for each in self.in_conditions(name)} | gains
 
@@ -228,9 +216,8 @@ class IdiomScorer(Scorer):
             elif self.judge and not attempt.verdict(new):
                 unsettled.append((new, Case(attempt.pair, self.accepted(attempt.pair), attempt.idiom)))
         if self.judge:
-            for (new, _), verdict in zip(
-                unsettled, self.judge.verdicts([case for _, case in unsettled]), strict=True
-            ):
+            verdicts = self.judge.verdicts([case for _, case in unsettled])
+            for (new, _), verdict in zip(unsettled, verdicts, strict=True):
                 new.verdict = verdict
         size = len(self.conditions)
         return [GenerationEvidence(row.id, found[n * size : (n + 1) * size]) for n, row in enumerate(rows)]

@@ -6,24 +6,14 @@ from functools import lru_cache
 from typing import Any
 
 from lm_eval_idiomalign.core.rows import Pair
-from lm_eval_idiomalign.core.settings import setting
 from lm_eval_idiomalign.core.signature import Signature
-from lm_eval_idiomalign.core.text import original_wording
 from lm_eval_idiomalign.data.benchmark import DEMO, Benchmark
-from lm_eval_idiomalign.generation.prompts import (
-    CONDITIONS,
-    PROMPT_VERSION,
-    Condition,
-    as_shown,
-    build_prompt,
-)
+from lm_eval_idiomalign.generation.prompts import CONDITIONS, Condition, IdiomPrompt
 from lm_eval_idiomalign.generation.scorer import IdiomScorer
-from lm_eval_idiomalign.readers.idiom.cues import PROMPT_OPENING
 from lm_eval_idiomalign.tasks.idiom_data import IdiomData
 from lm_eval_idiomalign.tasks.sampling import fair_order
 from lm_eval_idiomalign.tasks.slicing import BY_DIRECTION, BY_TARGET
-from lm_eval_idiomalign.tasks.task import Prompt, Settings, Task
-from lm_eval_idiomalign.tasks.wordings import WITH_GLOSS, Wording, open_wording
+from lm_eval_idiomalign.tasks.task import Settings, Task
 
 LITE_PAIRS = 17
 """In each direction. The release's 72 then have 1,224."""
@@ -61,33 +51,6 @@ class Pairs(IdiomData):
 @lru_cache(maxsize=4)
 def _positions(benchmark: Benchmark, config: str) -> dict[str, int]:
     return {row.id: position for position, row in enumerate(benchmark.rows(config))}
-
-
-@dataclass(frozen=True)
-class IdiomPrompt(Prompt):
-    conditions: tuple[Condition, ...] = CONDITIONS
-    wording: Wording | None = None
-
-    takes_examples = True
-
-    def configured(self, settings: Settings) -> "IdiomPrompt":
-        return replace(self, wording=open_wording(setting("idiomalign_prompt", settings), WITH_GLOSS))
-
-    def texts(self, row: Pair) -> list[str]:
-        if not self.wording:
-            return [build_prompt(row, condition).text for condition in self.conditions]
-        idiom, shown = as_shown(row.source_idiom), {"nogloss": None, "gloss": as_shown(row.source_gloss)}
-        return [self.wording.fill(row, source_idiom=idiom, gloss=shown[each]) for each in self.conditions]
-
-    def target(self, row: Pair) -> str:
-        return original_wording(row.target_idiom)
-
-    def stop_text(self, row: Pair, examples: int) -> str | None:
-        return self.wording.opening(row) if self.wording else PROMPT_OPENING
-
-    @property
-    def signed(self) -> Signature:
-        return {"prompt": PROMPT_VERSION} | (self.wording.signed if self.wording else {})
 
 
 def _task(name: str, about: str, data: Pairs, conditions: tuple[Condition, ...] = CONDITIONS) -> Task:

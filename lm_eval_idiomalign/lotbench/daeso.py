@@ -66,11 +66,7 @@ _BALANCED = {
     "idea_balanced_acc": ("same_idea", "idea_acc"),
     "function_balanced_acc": ("same_function", "function_acc"),
 }
-_VERDICTS: dict[Any, tuple[bool | None, bool | None]] = {
-    **CONDITIONS,
-    "unreadable": (None, None),
-    "refused": (None, None),
-}
+_VERDICTS: dict[Any, tuple[Any, Any]] = CONDITIONS | dict.fromkeys(("unreadable", "refused"), (None, None))
 
 
 def judge_triples(judge: Decider, triples: Sequence[Triple]) -> list[str]:

@@ -1,6 +1,6 @@
 """Many episodes at once: each step of a round is one batch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,7 +14,7 @@ from lm_eval_idiomalign.judge.decider import Decider
 from lm_eval_idiomalign.lotbench.items import ItemSet, Joke, LotItem
 from lm_eval_idiomalign.lotbench.judge import answer_questions, judge_answers
 from lm_eval_idiomalign.lotbench.prompts import player_prompt
-from lm_eval_idiomalign.lotbench.rules import Game, Step, items_signature, play_signature
+from lm_eval_idiomalign.lotbench.rules import Game, items_signature, play_signature
 from lm_eval_idiomalign.lotbench.transcripts import Puzzle, Rules, Transcript
 
 MAX_VOID = 0.05
@@ -34,9 +34,8 @@ class Match:
 
     @cached_property
     def signature(self) -> Signature:
-        return items_signature(self.items) | play_signature(
-            self.rules, self.judge_fields, pictures=self.pictures
-        )
+        played = play_signature(self.rules, self.judge_fields, pictures=self.pictures)
+        return items_signature(self.items) | played
 
     def start(self, item: LotItem) -> Game:
         return Game(Puzzle.of(item), self.rules)
@@ -100,13 +99,9 @@ def play(
         # The tag keeps another setting's samples out of this run, though its early prompts are the same.
         return Question(text, pictures.get(item), repeat=n % repeats, tag=f"{setting}:{item}")
 
-    moves: tuple[tuple[Step, Callable[[Game, str], Game]], ...] = (
-        ("answer", Game.answered),
-        ("question", Game.asked),
-    )
     with tqdm(total=match.rules.rounds, desc="LoTbench", unit="round", disable=not progress) as bar:
         while _at("answer", games):
-            for step, move in moves:
+            for step, move in (("answer", Game.answered), ("question", Game.asked)):
                 waiting = _at(step, games)
                 for n, reply in zip(waiting, ask([question(n) for n in waiting]), strict=True):
                     games[n] = move(games[n], reply)
@@ -123,5 +118,5 @@ def play(
     ]
 
 
-def _at(step: Step, games: Sequence[Game]) -> list[int]:
+def _at(step: str, games: Sequence[Game]) -> list[int]:
     return [n for n, game in enumerate(games) if game.step == step]

@@ -1,7 +1,6 @@
 """Finding transcripts in the harness's `--log_samples` files and in the files that `play` saves."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +12,6 @@ from lm_eval_idiomalign.core.stats import Interval
 from lm_eval_idiomalign.core.text import digest, within
 from lm_eval_idiomalign.files.json_lines import json_lines
 from lm_eval_idiomalign.judge.check import judge_figures
-from lm_eval_idiomalign.lotbench.play.progress import PROGRESS, unfinished
 from lm_eval_idiomalign.lotbench.rules import caveats
 from lm_eval_idiomalign.lotbench.scoring import check_transcript, summarise
 from lm_eval_idiomalign.lotbench.transcripts import Transcript, decode
@@ -74,16 +72,6 @@ def read_runs(paths: Sequence[Path]) -> list[PlayedGames]:
             raise IdiomAlignError(f"{path} holds no transcripts")
         found += [PlayedGames(path, list(group.values())) for group in groups.values()]
     return found
-
-
-def unfinished_notes(paths: Sequence[Path]) -> Iterator[str]:
-    """On the items that people have begun in or beside `paths`."""
-    for path in paths:
-        for file in sorted(path.rglob(PROGRESS) if path.is_dir() else path.parent.glob(PROGRESS)):
-            # Another program's file of that name is no reason to refuse the transcripts.
-            with suppress(IdiomAlignError):
-                for item in unfinished(file):
-                    yield f"{file.parent}: item {item!r} is begun and not finished, so it is not scored."
 
 
 def _files(path: Path) -> list[Path]:

@@ -20,21 +20,14 @@ from lm_eval_idiomalign.lotbench.game import MAX_VOID, Match, VoidLimit, play
 from lm_eval_idiomalign.lotbench.items import open_items
 from lm_eval_idiomalign.lotbench.judge import check_sample, read_judge
 from lm_eval_idiomalign.lotbench.prompts import PLAIN_STOPS, player_prompt
-from lm_eval_idiomalign.lotbench.transcripts import (
-    MAX_REPEATS,
-    MAX_ROUNDS,
-    Episode,
-    Puzzle,
-    Round,
-    Rules,
-    Transcript,
-)
+from lm_eval_idiomalign.lotbench.transcripts import MAX_ROUNDS, Episode, Puzzle, Round, Rules, Transcript
 from lm_eval_idiomalign.models.model import Model, Session
 from lm_eval_idiomalign.tasks.evidence import Evidence
 from lm_eval_idiomalign.tasks.record import Framing
 from lm_eval_idiomalign.tasks.task import REFUSED, Dialogue, Metric, Metrics, Scorer, Settings, Task, TaskData
 
 _log = logging.getLogger("lm_eval.idiomalign")
+Rounds = Annotated[list[Round], Meta(min_length=1, max_length=MAX_ROUNDS)]
 
 _METRICS = {
     "creativity": Metric("1 / (1 + rounds used), or 0 if unsolved.", scale=1, decimals=3, highest=0.5),
@@ -59,9 +52,7 @@ class ExplainedPuzzle(Puzzle, frozen=True):
 class GameEvidence(Evidence):
     """Each episode's rounds. A round's `clue` is the clue's number, not its text."""
 
-    episodes: Annotated[
-        list[Annotated[list[Round], Meta(min_length=1, max_length=MAX_ROUNDS)]], Meta(max_length=MAX_REPEATS)
-    ]
+    episodes: Annotated[list[Rounds], Meta(max_length=transcripts.MAX_REPEATS)]
 
     @classmethod
     def of(cls, row: Puzzle, responses: Sequence[Any], readings: Sequence[Any] = ()) -> "GameEvidence":

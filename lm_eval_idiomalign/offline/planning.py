@@ -4,16 +4,20 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
 from statistics import NormalDist, stdev
-from typing import Any
+from typing import Any, NamedTuple
+
+import msgspec
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.settings import setting
 from lm_eval_idiomalign.core.stats import ALPHA
 from lm_eval_idiomalign.offline.counting import Load, LoadRange, count
 from lm_eval_idiomalign.offline.job import Job, Part
-from lm_eval_idiomalign.offline.prices import Price, listed_price
 from lm_eval_idiomalign.results.run_result import RunResult, results_of
 from lm_eval_idiomalign.results.runs import Run
 
@@ -22,6 +26,51 @@ Span = tuple[float, float]
 
 _ENOUGH_ITEMS = 20
 """With fewer, an earlier run says little about the spread of scores."""
+_PRICES = "model_prices_and_context_window_backup.json"
+
+
+class Price(NamedTuple):
+    input: float
+    output: float
+    source: str
+
+    def of(self, load: Load) -> float:
+        return (self.input * load.input + self.output * load.output) / 10**6
+
+
+def given_price(text: str, option: str) -> Price:
+    try:
+        price_in, price_out = (float(part.strip(" $")) for part in text.split(","))
+    except ValueError:
+        price_in = price_out = math.nan
+    if not (0 <= price_in < math.inf and 0 <= price_out < math.inf):
+        raise IdiomAlignError(
+            f"{option} is the price of a million input and a million output tokens, such as 0.15,0.60, "
+            f"not {text!r}."
+        )
+    return Price(price_in, price_out, option)
+
+
+def listed_price(model: str, *, batch: bool = False) -> Price | None:
+    """None if litellm is not installed, or lacks this price."""
+    entry = _table().get(model) or _table().get(model.removeprefix("openai/").removeprefix("anthropic/"))
+    fields = msgspec.json.decode(entry) if entry else {}
+    costs: list[Any] = [
+        fields.get(f"{side}_cost_per_token{'_batches' if batch else ''}") for side in ("input", "output")
+    ]
+    if not all(isinstance(cost, int | float) for cost in costs):
+        return None
+    return Price(costs[0] * 10**6, costs[1] * 10**6, f"litellm's {'batch ' if batch else ''}price of {model}")
+
+
+@cache
+def _table() -> dict[str, msgspec.Raw]:
+    """litellm's prices by model, read from its file: importing it takes seconds and uses the network."""
+    spec = find_spec("litellm")
+    path = Path(spec.origin).with_name(_PRICES) if spec and spec.origin else None
+    if not (path and path.is_file()):
+        return {}
+    return msgspec.json.decode(path.read_bytes(), type=dict[str, msgspec.Raw])
 
 
 @dataclass
@@ -73,27 +122,16 @@ def plan(
             in_batch = batch and who == "model" and part.task.prompt.kind == "reply"
             price = prices.get(who) or (listed_price(model, batch=in_batch) if model else None)
             found.notes.append(_price_note(who, model, price))
-            found.lines.append(_line(part, who, loads, measured, price))
+            calls, inputs, outputs = zip(*(map(round, astuple(load)) for load in loads), strict=True)
+            cost = price and (price.of(loads.least), price.of(loads.most))
+            line = PlanLine(part.task.name, who, part.size, calls, inputs, outputs, measured, cost)
             if who == "model":
-                found.lines[-1].metric, found.lines[-1].margin = part.task.headline, _margin(part, earlier)
+                line.metric, line.margin = part.task.headline, _margin(part, earlier)
+            found.lines.append(line)
         if part.task.prompt.pictures:
             found.notes.append(f"{part.task.name} also sends a picture with each call, which is not counted.")
     found.notes = list(dict.fromkeys(found.notes))
     return found
-
-
-def _line(part: Part, who: str, loads: LoadRange, measured: bool, price: Price | None) -> PlanLine:
-    least, most = loads
-    return PlanLine(
-        part.task.name,
-        who,
-        part.size,
-        (least.calls, most.calls),
-        (round(least.input), round(most.input)),
-        (round(least.output), round(most.output)),
-        measured,
-        price and (price.of(least.input, least.output), price.of(most.input, most.output)),
-    )
 
 
 def _usage(earlier: RunResult | None, key: str) -> Counter[str]:

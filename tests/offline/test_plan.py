@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from lm_eval_idiomalign.offline import prices
+from lm_eval_idiomalign.offline import planning
 from lm_eval_idiomalign.tasks.registry import all_tasks
 from tests.lotbench import table
 from tests.offline.batching import guess
@@ -79,10 +79,10 @@ def test_prices_come_from_litellms_table_without_importing_it(tmp_path, monkeypa
     (tmp_path / "litellm" / "__init__.py").write_text("raise SystemExit")
     costs = {"input_cost_per_token": 2e-6, "output_cost_per_token": 8e-6}
     costs |= {f"{key}_batches": value / 2 for key, value in costs.items()}
-    (tmp_path / "litellm" / prices._TABLE).write_text(json.dumps({"m": costs}))
+    (tmp_path / "litellm" / planning._TABLE).write_text(json.dumps({"m": costs}))
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "litellm", raising=False)
-    monkeypatch.setattr(prices, "_table", prices._table.__wrapped__)
+    monkeypatch.setattr(planning, "_table", planning._table.__wrapped__)
     [live], [batch], [unknown] = (
         lines("gidiomalign_mcq", "--model", *more) for more in (["m"], ["m", "--batch"], ["other"])
     )

@@ -1,7 +1,7 @@
 """The folder in which a person's games are saved."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -140,16 +140,17 @@ class PlayFolder:
                 self.games[item] = restored(self.match.start(items[item]), episode, self._signed(item))
 
 
-def unfinished(file: Path) -> list[str]:
-    """The items of a progress file that were begun and are not over."""
-    saved = _read(file)
-    with within(file):
-        game = partial(Game, cast(Puzzle, None), signed_rules(saved.signature))  # A step needs no item.
-    return [
-        id
-        for id, rounds in saved.rounds.items()
-        if rounds and game(rounds, id in saved.gave_up).step != "over"
-    ]
+def unfinished_notes(paths: Sequence[Path]) -> Iterator[str]:
+    """On the items that people have begun in or beside `paths`."""
+    for path in paths:
+        for file in sorted(path.rglob(PROGRESS) if path.is_dir() else path.parent.glob(PROGRESS)):
+            # Another program's file of that name is no reason to refuse the transcripts.
+            with suppress(IdiomAlignError):
+                saved = _read(file)
+                game = partial(Game, cast(Puzzle, None), signed_rules(saved.signature))  # Steps need no item.
+                for id, rounds in saved.rounds.items():
+                    if rounds and game(rounds, id in saved.gave_up).step != "over":
+                        yield f"{file.parent}: item {id!r} is begun and not finished, so it is not scored."
 
 
 def _read(file: Path) -> _Progress:
