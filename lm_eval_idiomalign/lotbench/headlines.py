@@ -1,14 +1,14 @@
 """The ready set of people's jokes: Humicroedit's rows, joined by id to the notes in the package."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from lm_eval_idiomalign.data.humicroedit import read_headline
-from lm_eval_idiomalign.files.columns import Record
 from lm_eval_idiomalign.files.tables import read_table
+from lm_eval_idiomalign.readers.guess import BLANK
 
 NAME = "humicroedit"
 FOLDER = Path(__file__).with_name(NAME)
@@ -37,24 +37,21 @@ def read_notes() -> list[HeadlineNote]:
     return msgspec.json.Decoder(HeadlineNote).decode_lines((FOLDER / "notes.jsonl").read_bytes())
 
 
-def item_fields(table: Path, blank: str) -> Iterator[dict[str, Any]]:
+def item_fields(table: Path) -> Iterator[dict[str, Any]]:
     rows = {row["id"]: row for row in read_table(table, ("id", "original", "edit"))}
-    return (_fields(note, rows, blank) for note in read_notes())
-
-
-def _fields(note: HeadlineNote, rows: Mapping[str, Record], blank: str) -> dict[str, Any]:
-    headline, answer = read_headline(rows[note.id]), rows[note.id]["edit"]
-    weaker_by = "model" if not note.weaker_edits else "both" if note.weaker else "person"
-    return {
-        "id": note.id,
-        "caption": _CAPTION.format(word=headline.word, headline=headline.text),
-        "response": headline.with_word(blank),
-        "answer": answer,
-        "explanation": note.explanation.format(answer=f"“{answer}”"),
-        "chain": note.chain.format(answer=answer),
-        "clues": note.clues,
-        "weaker": [*(rows[edit]["edit"] for edit in note.weaker_edits), *note.weaker],
-        "written_by": dict.fromkeys(("caption", "response", "answer"), "person")
-        | dict.fromkeys(("explanation", "chain", "clues"), "model")
-        | {"weaker": weaker_by},
-    }
+    for note in read_notes():
+        headline, answer = read_headline(rows[note.id]), rows[note.id]["edit"]
+        weaker_by = "model" if not note.weaker_edits else "both" if note.weaker else "person"
+        yield {
+            "id": note.id,
+            "caption": _CAPTION.format(word=headline.word, headline=headline.text),
+            "response": headline.with_word(BLANK),
+            "answer": answer,
+            "explanation": note.explanation.format(answer=f"“{answer}”"),
+            "chain": note.chain.format(answer=answer),
+            "clues": note.clues,
+            "weaker": [*(rows[edit]["edit"] for edit in note.weaker_edits), *note.weaker],
+            "written_by": dict.fromkeys(("caption", "response", "answer"), "person")
+            | dict.fromkeys(("explanation", "chain", "clues"), "model")
+            | {"weaker": weaker_by},
+        }

@@ -243,7 +243,7 @@ def write_items(folder: Path, about: About, items: Iterable[LotItem]) -> ItemSet
 
 @cache
 def _headlines(table: Path) -> ItemSet:
-    items = [msgspec.convert(fields, LotItem) for fields in headlines.item_fields(table, BLANK)]
+    items = [msgspec.convert(fields, LotItem) for fields in headlines.item_fields(table)]
     return ItemSet(headlines.FOLDER, _about(headlines.FOLDER), tuple(items), digest([items, {}]))
 
 

@@ -130,8 +130,9 @@ class LetterScorer(ChoiceScorer):
     shown = (*_METRICS, "invalid_rate")
 
     def score(self, rows: Sequence[Any], evidence: Sequence[Any], signature: Signature) -> list[Metrics]:
-        choices = [self.answers(row, given)[0] for row, given in zip(rows, evidence, strict=True)]
-        scores = zip(score_choices(rows, choices), evidence, strict=True)
+        chosen = ((row, self.answers(row, given)[0]) for row, given in zip(rows, evidence, strict=True))
+        credits = [None if own is None else float(own == row.answer) for row, own in chosen]
+        scores = zip(score_credits(rows, credits), evidence, strict=True)
         return [{**own, "refused_rate": float(was_refused(given.reply))} for own, given in scores]
 
 
@@ -141,7 +142,8 @@ class ClozeScorer(Scorer):
     metrics = _METRICS | {"invalid_rate": Metric("The set has a likelihood that is not finite.", False)}
 
     def score(self, rows: Sequence[Any], evidence: Sequence[Any], signature: Signature) -> list[Metrics]:
-        return score_likelihoods(rows, [given.values for given in evidence])
+        chosen = zip(rows, cloze_choices([given.values for given in evidence]).tolist(), strict=True)
+        return score_credits(rows, [own[row.answer] if any(own) else None for row, own in chosen])
 
     def caveats(self, signature: Signature) -> list[str]:
         return [
@@ -165,11 +167,6 @@ def score_credits(items: Sequence[MatchItem], credits: Sequence[float | None]) -
     ]
 
 
-def score_choices(items: Sequence[MatchItem], choices: Sequence[int | None]) -> list[Metrics]:
-    chosen = zip(items, choices, strict=True)
-    return score_credits(items, [None if own is None else float(own == item.answer) for item, own in chosen])
-
-
 def cloze_choices(likelihoods: Sequence[Sequence[float]]) -> Floats:
     """Each item's share in each of its options, after centring. An invalid set chooses nothing."""
     tables = np.array(likelihoods, dtype=float).reshape(-1, SET_SIZE, SET_SIZE)
@@ -177,11 +174,6 @@ def cloze_choices(likelihoods: Sequence[Sequence[float]]) -> Floats:
     chosen = np.zeros_like(tables)
     chosen[valid] = shares(centre(tables[valid]))
     return chosen.reshape(-1, SET_SIZE)
-
-
-def score_likelihoods(items: Sequence[MatchItem], likelihoods: Sequence[Sequence[float]]) -> list[Metrics]:
-    chosen = zip(items, cloze_choices(likelihoods).tolist(), strict=True)
-    return score_credits(items, [own[item.answer] if any(own) else None for item, own in chosen])
 
 
 _LETTER = "Balanced sets: the model replies with a letter."

@@ -26,7 +26,7 @@ Span = tuple[float, float]
 
 _ENOUGH_ITEMS = 20
 """With fewer, an earlier run says little about the spread of scores."""
-_PRICES = "model_prices_and_context_window_backup.json"
+_TABLE = "model_prices_and_context_window_backup.json"
 
 
 class Price(NamedTuple):
@@ -67,7 +67,7 @@ def listed_price(model: str, *, batch: bool = False) -> Price | None:
 def _table() -> dict[str, msgspec.Raw]:
     """litellm's prices by model, read from its file: importing it takes seconds and uses the network."""
     spec = find_spec("litellm")
-    path = Path(spec.origin).with_name(_PRICES) if spec and spec.origin else None
+    path = Path(spec.origin).with_name(_TABLE) if spec and spec.origin else None
     if not (path and path.is_file()):
         return {}
     return msgspec.json.decode(path.read_bytes(), type=dict[str, msgspec.Raw])

@@ -8,6 +8,7 @@ from lm_eval_idiomalign.core.signature import format_signature
 from lm_eval_idiomalign.core.text import one_line
 from lm_eval_idiomalign.offline.planning import Plan, PlanLine, Span
 from lm_eval_idiomalign.tasks.registry import task_named, task_of
+from lm_eval_idiomalign.tasks.slicing import subtasks_under
 
 
 def plan_text(plan: Plan) -> str:
@@ -59,9 +60,7 @@ def results_text(results: Mapping[str, Any]) -> str:
     rows = [["task", "metric", "items", "value", "stderr"]]
     signatures = {subtask: config["metadata"]["signature"] for subtask, config in results["configs"].items()}
     for name, scores in results["results"].items():
-        subtask = name
-        while subtask not in signatures:
-            subtask = results["group_subtasks"][subtask][0]
+        subtask = subtasks_under(name, results["group_subtasks"])[0]
         task = task_of(subtask)
         for metric in task.as_signed(signatures[subtask]).scorer.shown if task and name not in inner else ():
             if (value := scores.get(f"{metric},none")) is not None:

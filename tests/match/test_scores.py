@@ -9,13 +9,23 @@ from hypothesis import strategies as st
 
 from lm_eval_idiomalign.core.rows import in_sets
 from lm_eval_idiomalign.data.benchmark import open_benchmark
-from lm_eval_idiomalign.match.task import score_choices, score_likelihoods
+from lm_eval_idiomalign.match.task import ClozeScorer, LetterScorer
 from lm_eval_idiomalign.shortcuts import picking
 from lm_eval_idiomalign.shortcuts.matchers import length, matcher_tables, overlap
+from lm_eval_idiomalign.tasks.evidence import LikelihoodEvidence, ReplyEvidence
 
 ITEMS = open_benchmark("demo").match()
 SETS = list(in_sets(ITEMS))
 FOUR = SETS[0]
+
+
+def score_choices(items, choices):
+    replies = ["?" if choice is None else "ABCD"[choice] for choice in choices]
+    return LetterScorer().score(items, [ReplyEvidence("id", reply) for reply in replies], {})
+
+
+def score_likelihoods(items, likelihoods):
+    return ClozeScorer().score(items, [LikelihoodEvidence("id", tuple(own)) for own in likelihoods], {})
 
 
 def column(scores, metric="acc"):

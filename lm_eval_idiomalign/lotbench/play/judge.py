@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -60,21 +61,16 @@ def _address(spec: JudgeSpec, adapter: Adapter) -> str:
     return url.netloc.rpartition("@")[2] or f"the default address of {spec.back_end}"
 
 
-def _for_threads(opened: Judge, session: Callable[[], Session]) -> Decider:
-    model, judge = opened.model, opened.decider
-    if model.back_end.is_server:
-        # A model serves one thread, so each call gets its own, and one that hangs holds up no other.
-        def own() -> Decider:
-            return decider_of(Model(model.back_end.lm, session(), model.arguments, model.role))
+def _for_threads(judge: Judge, session: Callable[[], Session]) -> Decider:
+    model, lock = judge.model, threading.Lock()
 
-        return Decider(judge.name, lambda qs: own().ask(qs), None, lambda qs: own().forget(qs))
-    lock = threading.Lock()
+    def call(name: str, *arguments: Any) -> Any:
+        if model.back_end.is_server:
+            # A model serves one thread, so each call gets its own, and one that hangs holds up no other.
+            own = decider_of(Model(model.back_end.lm, session(), model.arguments, model.role))
+            return getattr(own, name)(*arguments)
+        with lock:
+            return getattr(judge.decider, name)(*arguments)
 
-    def in_turn(call: Any) -> Any:
-        def locked(*arguments: Any) -> Any:
-            with lock:
-                return call(*arguments)
-
-        return call and locked
-
-    return replace(judge, ask=in_turn(judge.ask), weigh=in_turn(judge.weigh), forget=in_turn(judge.forget))
+    ask, weigh, forget = (partial(call, name) for name in ("ask", "weigh", "forget"))
+    return replace(judge.decider, ask=ask, weigh=judge.decider.weigh and weigh, forget=forget)

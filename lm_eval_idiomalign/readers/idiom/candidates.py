@@ -54,7 +54,7 @@ def candidates(text: str, pair: Pair) -> Iterator[Candidate]:
     concluded = discourse.conclusion(text)
     if [markup.trimmed(span.text) for span in markup.spans(concluded)] == [markup.trimmed(concluded)]:
         yield Candidate(Rank.CONCLUDED, concluded)
-        text = markup.without_lists(text)  # They hold the idioms that it weighed.
+        text = markup.ENTRY.sub("", text)  # Lists hold the idioms that it weighed.
     own, *others = cues.ANOTHER.split(text, maxsplit=1)
     found = list(_in_lines(own, pair))
     if others and any(one.rank <= Rank.QUOTED and find_fault(one.text, pair) is None for one in found):

@@ -21,7 +21,8 @@ _ARRAY = regex.compile(rf"(?:```\w*+)?\s*+\[\s*+({_STRING})")
 _FENCE = regex.compile(r"^```\w*$")
 _HTML = regex.compile(r"<rt>[^<]{0,80}</rt>|</?[a-z_]{1,12} ?/?>")
 _LINE_START = regex.compile(r"^(?:\s*+(?:[>•]|#+|[-*+–—](?=\s)|\d{1,2}[.)](?=\s)|\d{1,2}、))*+\s*")
-_ENTRY = regex.compile(r"^ *+(?:\||[-*•] |\d{1,2}[.)] ).*\n", regex.M)
+ENTRY = regex.compile(r"^ *+(?:\||[-*•] |\d{1,2}[.)] ).*\n", regex.M)
+"""A row of a table or an entry of a list."""
 _EMOJI = regex.compile(r"[\p{Emoji_Presentation}\p{Regional_Indicator}\ufffd]|\p{So}\ufe0f")
 
 _SPAN = regex.compile(
@@ -78,11 +79,6 @@ def lines(text: str) -> Iterator[str]:
         line = _EMOJI.sub("", _HTML.sub("", line[:_LONGEST_LINE])).strip()
         if any(map(str.isalnum, line)) and not _FENCE.match(line):
             yield " ".join(_LINE_START.sub("", line).split())
-
-
-def without_lists(text: str) -> str:
-    """`text` without the rows of its tables and the entries of its lists."""
-    return _ENTRY.sub("", text)
 
 
 def spans(line: str) -> list[Span]:
