@@ -22,7 +22,7 @@ from lm_eval_idiomalign.data.benchmark import open_benchmark
 from lm_eval_idiomalign.embedding import Embedder
 from lm_eval_idiomalign.shortcuts.audit import audit
 from lm_eval_idiomalign.shortcuts.classifier import classifier_scores
-from lm_eval_idiomalign.shortcuts.tally import by_subgroup
+from lm_eval_idiomalign.shortcuts.rules import by_subgroup
 
 
 def main(embedder: Embedder | str | None = None) -> None:

@@ -1,4 +1,4 @@
-"""The settings' checks and the pairs they select. Both are quick, so they come before a model loads."""
+"""The pairs that the settings select. This is quick, so it comes before a model loads."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,20 +6,6 @@ from lm_eval_idiomalign.attention.summary import Settings
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.rows import Pair, by_direction, with_original_wording
 from lm_eval_idiomalign.core.text import digest
-
-_LEAST = {"limit": 0, "seed": 0, "controls": 0, "max_new_tokens": 1, "batch_size": 1}
-
-
-def check_settings(settings: Settings) -> None:
-    for name, least in _LEAST.items():
-        if getattr(settings, name) < least:
-            raise IdiomAlignError(f"--{name.replace('_', '-')} must be at least {least}.")
-    if not 0 < settings.salient_share < 1:
-        raise IdiomAlignError("--salient-share must lie between 0 and 1, as in 0.2.")
-    if not 0 < settings.blocked_share < 0.5:
-        raise IdiomAlignError(
-            "--blocked-share must lie between 0 and 0.5, so that as many other heads are left to draw from."
-        )
 
 
 def sample(pairs: Sequence[Pair], settings: Settings, key: Mapping[str, Sequence[str]]) -> list[Pair]:

@@ -4,11 +4,12 @@ from typing import Literal
 
 import msgspec
 
+from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.signature import Signature
-from lm_eval_idiomalign.files.versions import decode_versioned
 
 SUMMARY = "summary.json"
 FORMAT_VERSION = 1
+_LEAST = {"limit": 0, "seed": 0, "controls": 0, "max_new_tokens": 1, "batch_size": 1}
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -23,6 +24,17 @@ class Settings(msgspec.Struct, frozen=True):
     """Random sets of heads for each pair; 0 leaves out the ablation."""
     max_new_tokens: int = 48
     batch_size: int = 32
+
+    def __post_init__(self) -> None:
+        for name, least in _LEAST.items():
+            if getattr(self, name) < least:
+                raise IdiomAlignError(f"--{name.replace('_', '-')} must be at least {least}.")
+        if not 0 < self.salient_share < 1:
+            raise IdiomAlignError("--salient-share must lie between 0 and 1, as in 0.2.")
+        if not 0 < self.blocked_share < 0.5:
+            raise IdiomAlignError(
+                "--blocked-share must lie between 0 and 0.5, to leave as many other heads to draw from."
+            )
 
 
 class Bounded(msgspec.Struct, frozen=True):
@@ -91,10 +103,6 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     findings: list[str] = []
     figures: dict[str, str] = {}
     """Captions by file name."""
-
-
-def decode_summary(text: bytes, name: object) -> Summary:
-    return decode_versioned(text, Summary, name, field="version", version=FORMAT_VERSION)
 
 
 def findings(summary: Summary) -> list[str]:

@@ -39,7 +39,7 @@ def attention(
     ] = False,
 ) -> None:
     """Measure which attention heads read the idiom and its gloss, and what blocking them costs."""
-    from lm_eval_idiomalign.attention.sample import check_settings, sample
+    from lm_eval_idiomalign.attention.sample import sample
     from lm_eval_idiomalign.attention.summary import Settings
     from lm_eval_idiomalign.core.errors import require
     from lm_eval_idiomalign.core.settings import setting
@@ -60,7 +60,6 @@ def attention(
         max_new_tokens=max_new_tokens,
         batch_size=batch_size,
     )
-    check_settings(settings)
     with output_folder(out, "attention analysis") as folder:
         benchmark = open_benchmark(data or setting("idiomalign_data"))
         pairs = sample(benchmark.pairs(), settings, answer_key(benchmark).accepted)

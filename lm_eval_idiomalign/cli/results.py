@@ -66,24 +66,18 @@ def report(
 ) -> None:
     """Write one offline page on one or more runs, and print their scores."""
     from lm_eval_idiomalign.files.folders import LEDGER
-    from lm_eval_idiomalign.report.findings import summary
-    from lm_eval_idiomalign.report.page import (
-        build_report,
-        check_destination,
-        write_exports,
-        write_report,
-    )
+    from lm_eval_idiomalign.report import findings, page
 
-    check_destination(out)
+    page.check_destination(out)
     if tables and (tables / LEDGER).is_file():
         typer.echo(
             f"This report's tables and figures will replace all of the last one's in {tables}.", err=True
         )
-    sections = build_report(results, _sources(data, lotbench_data, None, embedder), step or ())
+    sections = page.build_report(results, _sources(data, lotbench_data, None, embedder), step or ())
     if tables:
-        write_exports(sections, tables)
-    write_report(sections, out)
-    print(*summary(sections), f"Wrote {out}", sep="\n")
+        page.write_exports(sections, tables)
+    page.write_report(sections, out)
+    print(*findings.summary(sections), f"Wrote {out}", sep="\n")
 
 
 def compare(

@@ -175,8 +175,8 @@ def _spread(earlier: RunResult | None, metric: str) -> float | None:
     """The standard deviation of the items' scores."""
     if not (earlier and all(map(earlier.run.sample_file, earlier.subtasks))):
         return None
-    samples = (sample for subtask in earlier.subtasks for sample in earlier.run.samples(subtask))
-    values = [value for sample in samples if (value := sample.scores.get(metric)) is not None]
+    samples = (sample for subtask in earlier.subtasks for sample in earlier.run.samples(subtask, [metric]))
+    values = [value for sample in samples for value in sample.values if value is not None]
     return stdev(values) if len(values) >= _ENOUGH_ITEMS else None
 
 

@@ -5,6 +5,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, lru_cache
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from lm_eval_idiomalign.core.text import digest
 from lm_eval_idiomalign.files.folders import file_hash
 from lm_eval_idiomalign.shortcuts.classifier import classifier_scores
 from lm_eval_idiomalign.shortcuts.rules import blind_baselines
+from lm_eval_idiomalign.tasks.task import Rows
 
 RULE = "Best blind rule"
 CLASSIFIER = "Options-only classifier"
@@ -33,8 +35,8 @@ class Blind(NamedTuple):
     """The best rule of each subgroup."""
 
 
-def blind_scores(items: Sequence[Item]) -> Blind:
-    return _cached(tuple(sorted(items, key=lambda item: item.id)))
+def blind_scores(rows: Rows) -> Blind:
+    return _cached(tuple(sorted(chain(*rows.values()), key=lambda item: item.id)))
 
 
 @lru_cache(maxsize=4)

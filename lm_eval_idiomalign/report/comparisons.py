@@ -1,6 +1,6 @@
 """A report's paired differences between runs: overall, by language and item by item."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -10,14 +10,14 @@ from lm_eval_idiomalign.core.rows import grouped_by
 from lm_eval_idiomalign.core.stats import ALPHA
 from lm_eval_idiomalign.report import answers
 from lm_eval_idiomalign.report.blocks import Block
-from lm_eval_idiomalign.report.tables import Cell, Table, count, figure, p_value
+from lm_eval_idiomalign.report.tables import Cell, Columns, Table, count, figure, p_value
 from lm_eval_idiomalign.report.terminal import points
 from lm_eval_idiomalign.results.comparing import SIDES, Difference, Pairing, differing
 from lm_eval_idiomalign.results.run_result import RunResult
 from lm_eval_idiomalign.results.scored import holm
 
-HOLM = (
-    "p is how often chance alone would give so large a difference. "
+_NOTE = (
+    "On the items that both runs scored. p is how often chance alone would give so large a difference. "
     "Holm's p allows for the number of rows, and a difference is clear if it is under 0.05."
 )
 _MOST_IN_DETAIL = 3
@@ -43,17 +43,9 @@ class RunComparison(Pairing):
     def languages(self) -> list[Difference]:
         return [each for each in self.differences(self.tests) if each.language and self.tests > 1]
 
-    def lead(self, run: RunResult) -> Any:
-        return self.gap if run is self.new else self.gap._replace(mean=-self.gap.mean)
-
-    def cells(self) -> list[Cell]:
-        """The values under `COLUMNS`."""
-        gap = figure(self.gap, self.new.task.metrics[self.metric], difference=True)
-        finding = _higher(self.gap.mean) if self.clear else "No clear difference overall"
-        return [self.metric, count(self.gaps.size), gap, p_value(self.gap.p), p_value(self.adjusted), finding]
-
-
-COLUMNS = ["Metric", "Shared items", "A − B", "p", "p, Holm", "Finding"]
+    @property
+    def shown_gap(self) -> Cell:
+        return figure(self.gap, self.new.task.metrics[self.metric], difference=True)
 
 
 def _higher(difference: float) -> str:
@@ -72,26 +64,33 @@ def compare(outcomes: Sequence[RunResult]) -> list[RunComparison]:
 
 
 def rivals(comparisons: Sequence[RunComparison], leader: RunResult) -> list[RunComparison]:
-    """The leader's pairs on the first metric, from its smallest lead to its largest."""
-    own = [
-        each for each in comparisons if each.metric == leader.task.headline and leader in (each.old, each.new)
-    ]
-    return sorted(own, key=lambda each: each.lead(leader).mean)
+    """The first run's pairs on the first metric, from its smallest lead to its largest."""
+    own = [each for each in comparisons if each.metric == leader.task.headline and each.new is leader]
+    return sorted(own, key=lambda each: each.gap.mean)
+
+
+def table(pairs: Sequence[RunComparison], name: Callable[[RunResult], str], last: Columns) -> Table:
+    columns: Columns = {
+        "A": [name(pair.new) for pair in pairs],
+        "B": [name(pair.old) for pair in pairs],
+        "Metric": [pair.metric for pair in pairs],
+        "Shared items": [count(pair.gaps.size) for pair in pairs],
+        "A − B": [pair.shown_gap for pair in pairs],
+        "p": [p_value(pair.gap.p) for pair in pairs],
+        "p, Holm": [p_value(pair.adjusted) for pair in pairs],
+        "Finding": [
+            _higher(pair.gap.mean) if pair.clear else "No clear difference overall" for pair in pairs
+        ],
+    }
+    return Table.of("Paired differences", columns | last, note=_NOTE, cards=True)
 
 
 def blocks(comparisons: Sequence[RunComparison], leader: RunResult) -> list[Block]:
     """The table of all pairs, then the details of each pair or, of many runs, of the leader's nearest."""
     if not comparisons:
         return []
-    rows: list[list[Cell]] = [
-        [a.label, b.label, *each.cells(), differing(a, b, a.how_run | b.how_run)]
-        for each in comparisons
-        for a, b in [(each.new, each.old)]
-    ]
-    note = f"On the items that both runs scored. {HOLM}"
-    overall = Table(
-        "Paired differences", ["A", "B", *COLUMNS, "Settings that differ"], rows, note, cards=True
-    )
+    settings = [differing(each.new, each.old, each.new.how_run | each.old.how_run) for each in comparisons]
+    overall = table(comparisons, lambda run: run.label, {"Settings that differ": settings})
     pairs = [each for each in comparisons if each.metric == leader.task.headline]
     if len(pairs) > _MOST_IN_DETAIL:
         pairs = rivals(pairs, leader)[:_MOST_IN_DETAIL]

@@ -6,8 +6,8 @@ from lm_eval_idiomalign.core.stats import ALPHA
 from lm_eval_idiomalign.report import views
 from lm_eval_idiomalign.report.blocks import Section
 from lm_eval_idiomalign.report.comparisons import RunComparison
-from lm_eval_idiomalign.report.protocols.index import PRESENTATIONS
-from lm_eval_idiomalign.report.tables import Number, figure, p_text
+from lm_eval_idiomalign.report.protocols import presentation
+from lm_eval_idiomalign.report.tables import Number, p_text
 from lm_eval_idiomalign.report.terminal import aligned
 from lm_eval_idiomalign.results.result import TaskResult
 from lm_eval_idiomalign.results.run_result import RunResult
@@ -23,7 +23,7 @@ def strongest_baselines(outcomes: Sequence[RunResult]) -> dict[RunResult, TaskRe
     task, strongest = outcomes[0].task, {}
     by_items: dict[frozenset[str], RunResult] = {}
     for outcome in outcomes:
-        found = by_items.setdefault(outcome.ids, outcome).baselines(PRESENTATIONS[task.protocol].baselines)
+        found = by_items.setdefault(outcome.ids, outcome).baselines(presentation(task).baselines)
         if outcome.control:
             found = [*found, TaskResult(task, {}, scored=outcome.control.scored, label="Source withheld")]
         if found := [each for each in found if each.over(task.headline)]:
@@ -74,20 +74,15 @@ def sentences(
 
 
 def _against(leader: RunResult, nearest: RunComparison) -> Iterator[str]:
-    rival, sign = (nearest.old, 1) if leader is nearest.new else (nearest.new, -1)
-    lead = nearest.lead(leader)
-    gap = figure(lead, leader.task.metrics[nearest.metric], difference=True)
-    relation = (
-        ("clearly ahead of" if lead.mean > 0 else "clearly behind")
-        if nearest.clear
-        else "not clearly apart from"
-    )
+    rival, lead, gap = nearest.old, nearest.gap, nearest.shown_gap
+    side = "ahead of" if lead.mean > 0 else "behind"
+    relation = f"clearly {side}" if nearest.clear else "not clearly apart from"
     shared = f" on the {nearest.gaps.size:,} items that they share" if leader.ids != rival.ids else ""
     yield f"It is {relation} its nearest rival, {rival.label}: {gap}{shared} ({p_text(nearest.adjusted)})."
     clear = [each for each in nearest.languages if each.p < ALPHA]
     # A clear difference by language is news only where the overall one does not lead one to expect it.
     for word, way in (("behind", -1), ("ahead", 1)):
-        found = [each for each in clear if each.difference * sign * way > 0]
+        found = [each for each in clear if each.difference * way > 0]
         if found and not (nearest.clear and lead.mean * way > 0):
             most = min(found, key=lambda each: each.p)
             where = f"{most.side.lower()} {most.language}"

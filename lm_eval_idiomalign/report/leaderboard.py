@@ -15,19 +15,12 @@ from lm_eval_idiomalign.report import blocks as pages
 from lm_eval_idiomalign.report import paper, views
 from lm_eval_idiomalign.report.blocks import Section
 from lm_eval_idiomalign.report.naming import MAX_NAME, numbered, short_names
-from lm_eval_idiomalign.report.protocols.index import PRESENTATIONS
+from lm_eval_idiomalign.report.protocols import facts, presentation
 from lm_eval_idiomalign.report.tables import Cell, Columns, Table, count, figure, p_text, slug
 from lm_eval_idiomalign.results.comparing import ALL
 from lm_eval_idiomalign.results.privacy import Setting
 from lm_eval_idiomalign.results.result import TaskResult
-from lm_eval_idiomalign.results.scored import (
-    Keep,
-    Standing,
-    between,
-    everything,
-    only,
-    standings,
-)
+from lm_eval_idiomalign.results.scored import Keep, Standing, between, everything, only, standings
 from lm_eval_idiomalign.results.submission import SCHEMA, schema
 from lm_eval_idiomalign.results.verify import Verified, unchecked, verify_all
 from lm_eval_idiomalign.tasks.registry import page_order
@@ -94,8 +87,8 @@ def _board(group: Sequence[Contender]) -> Board:
     for source, target in first.directions:
         if source:
             keeps[f"From {language_name(source)}"] = between(source)
-            keeps[f"Into {language_name(target)}"] = views.into(target)
-    baselines = first.baselines(PRESENTATIONS[task.protocol].baselines)
+            keeps[f"Into {language_name(target)}"] = between(target=target)
+    baselines = first.baselines(presentation(task).baselines)
     signed = list(zip(_short_names(group), (found.as_run for _, found in group), strict=True))
     title = [task.name]
     if "languages" in signature:
@@ -107,7 +100,7 @@ def _board(group: Sequence[Contender]) -> Board:
         [],
         f"{task.about} Ranked by {task.headline}." if task.scorer.ranked else task.about,
         views.caveats(task, signed) + sorted({note for _, found in group for note in unchecked(found)}),
-        views.facts(task, signature),
+        facts(task, signature),
         views={name: _ranking(name, keeps[name], group, baselines) for name in sorted(keeps)},
         anchor=f"{slug(' '.join(title))}-{digest(signature | {'scoring_version': ''}, 6)}",
     )

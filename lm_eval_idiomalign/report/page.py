@@ -1,21 +1,22 @@
 """One page on one or more runs."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
 from itertools import combinations
 from pathlib import Path
 
-from lm_eval_idiomalign.attention.summary import SUMMARY, decode_summary
+from lm_eval_idiomalign.attention.summary import FORMAT_VERSION, SUMMARY, Summary
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.rows import grouped_by
 from lm_eval_idiomalign.core.signature import format_signature
 from lm_eval_idiomalign.core.text import shortened
 from lm_eval_idiomalign.files.folders import output_folder
+from lm_eval_idiomalign.files.versions import decode_versioned
 from lm_eval_idiomalign.report import blocks as pages
 from lm_eval_idiomalign.report import checkpoints, comparisons, findings, naming, views, wordings
 from lm_eval_idiomalign.report.blocks import Listing, Picture, Section
-from lm_eval_idiomalign.report.protocols.index import PRESENTATIONS
+from lm_eval_idiomalign.report.protocols import facts, presentation
 from lm_eval_idiomalign.report.tables import FORMATS, Columns, Table, count, export, percent, slug
 from lm_eval_idiomalign.results import privacy
 from lm_eval_idiomalign.results.comparing import differing
@@ -108,19 +109,19 @@ def _section(group: Sequence[RunResult], everyone: Sequence[RunResult]) -> Secti
     # The largest runs come first: a score on fewer items may be higher only because those are easier.
     ranked = sorted(group, key=lambda outcome: (-outcome.size, -findings.headline(outcome).value))
     leader, baselines = ranked[0], findings.strongest_baselines(group)
-    compared = comparisons.compare(group)
+    compared = comparisons.compare(ranked)
     baseline = baselines.get(leader)
     levels = {baseline.label: findings.headline(baseline).value} if baseline else {}
     curves, found = checkpoints.blocks(group, levels)
     if not all(_is_side_run(outcome, everyone) for outcome in group):
         found.insert(0, findings.sentences(ranked, baseline, comparisons.rivals(compared, leader)))
-    main, *rest = PRESENTATIONS[task.protocol].blocks(task, group)
+    main, *rest = presentation(task).blocks(task, group)
     return Section(
         first.title,
         [*views.by_language(ranked), main, *comparisons.blocks(compared, leader), *curves, *rest],
         task.about,
         [*findings.worn_out(ranked), *_about_runs(group), *_not_compared(group, everyone)],
-        views.facts(task, first.public_signature),
+        facts(task, first.public_signature),
         task,
         found,
         [findings.summary_row(outcome, baselines.get(outcome)) for outcome in ranked],
@@ -149,16 +150,14 @@ def _about_runs(group: Sequence[RunResult]) -> Iterator[str]:
             for size, own in grouped_by(parts, findings.extent).items()
         )
         yield f"Not the whole task, so compare by the paired differences. {'; '.join(sizes)}."
-    notes: dict[str, Callable[[RunResult], bool]] = {
-        "Run under older scoring, and rescored from the samples": lambda each: each.rescored,
-        "Left with the figures of older scoring, which could not be redone": lambda each: each.outdated,
-        "Without sample files (--log_samples), and so without answers or comparisons": lambda each: (
-            not each.scored
-        ),
+    notes = {
+        "Run under older scoring, and rescored from the samples": [o for o in group if o.rescored],
+        "Left with the figures of older scoring, which could not be redone": [o for o in group if o.outdated],
+        "Without sample files (--log_samples), and so without answers or comparisons": [
+            o for o in group if not o.scored
+        ],
     }
-    for note, holds in notes.items():
-        if names := [each.label for each in group if holds(each)]:
-            yield f"{note}: {', '.join(names)}."
+    yield from (f"{note}: {', '.join(o.label for o in own)}." for note, own in notes.items() if own)
 
 
 def _not_compared(group: Sequence[RunResult], everyone: Sequence[RunResult]) -> Iterator[str]:
@@ -204,7 +203,7 @@ def _attention(path: Path) -> Iterator[tuple[Path, Section]]:
         text = file.read_bytes()
         if b'"idiomalign-attention"' not in text:
             continue
-        summary = decode_summary(text, file)
+        summary = decode_versioned(text, Summary, file, field="version", version=FORMAT_VERSION)
         told = Table("Findings", ["Finding"], [[finding] for finding in summary.findings], prose=True)
         figures = [
             Picture(caption, (file.parent / Path(name).with_suffix(".png").name).read_bytes())

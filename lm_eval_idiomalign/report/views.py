@@ -11,7 +11,6 @@ from lm_eval_idiomalign.core.rows import Row
 from lm_eval_idiomalign.core.signature import Signature
 from lm_eval_idiomalign.core.text import one_line, shortened
 from lm_eval_idiomalign.judge.check import FIELD, OFF, judge_figures
-from lm_eval_idiomalign.lotbench.transcripts import Rules
 from lm_eval_idiomalign.report.blocks import Block, Listing
 from lm_eval_idiomalign.report.charts import Chart
 from lm_eval_idiomalign.report.naming import MAX_NAME, framing_gap
@@ -24,6 +23,7 @@ from lm_eval_idiomalign.tasks.task import Metric, Metrics, Task
 
 _LEAST_SPAN = 40
 _MOST_DRAWN = 6
+IDIOM_FACTS = ("data", "data_hash", "answers", "embedder", "embedder_revision", "judge", "judge_id")
 RUN_FACTS = {
     "mixture": "Mixture of models",
     "replies_from": "Replies from",
@@ -43,12 +43,10 @@ Listed = tuple[list[str], list[list[str]]]
 """A row of a searchable table, and the rows of its detail."""
 
 
-def into(language: str) -> Keep:
-    return between(target=language)
-
-
-def targets(outcome: RunResult) -> list[str]:
-    return sorted({target for _, target in outcome.directions if target}, key=language_name)
+def by_target(outcome: RunResult) -> dict[str, Keep]:
+    """The directions into each language, by its name."""
+    targets = sorted({target for _, target in outcome.directions if target}, key=language_name)
+    return {language_name(target): between(target=target) for target in targets}
 
 
 def cell(result: TaskResult, metric: str, keep: Keep = everything, *, by_items: bool = False) -> Cell:
@@ -92,23 +90,6 @@ def beside(results: Sequence[TaskResult]) -> Columns:
 def _judge_cell(signature: Signature, name: str) -> Cell:
     lacking = "off" if signature.get(FIELD) == OFF else "not checked" if "judge" in signature else ""
     return figure(judge_figures(signature).get(name), JUDGE_METRICS[name]) or lacking
-
-
-_IDIOM_FACTS = ("data", "data_hash", "answers", "embedder", "embedder_revision", "judge", "judge_id")
-_FACTS = {
-    "lotbench": ("protocol", "items", "data", "judge", *Rules.__struct_fields__),
-    "lotbench_choice": ("items", "data"),
-    "lotbench_daeso": ("protocol", "triples", "labels", "data"),
-}
-
-
-def facts(task: Task, signature: Signature) -> list[tuple[str, str]]:
-    """What a reader must see of the measure."""
-    return [
-        (key, signature[key])
-        for key in (*_FACTS.get(task.protocol, _IDIOM_FACTS), "wording")
-        if key in signature and key not in task.scorer.incidental
-    ]
 
 
 def _outside_caveats(signature: Signature) -> Iterator[str]:
@@ -162,29 +143,17 @@ def metric_table(outcomes: Sequence[RunResult], without: Container[str] = ()) ->
     both = not task.data.slicing.by_items and any(len(outcome.subtasks) > 1 for outcome in outcomes)
     kinds = [(o, by_items) for o in outcomes for by_items in ((False, True) if both else (False,))]
     note = "“By items” weights each direction by its size; other figures are means over directions."
-    return Table(
-        "All metrics",
-        [
-            "Metric",
-            *(f"{outcome.label}, by items" if by_items else outcome.label for outcome, by_items in kinds),
-            "Meaning",
-        ],
-        [
-            [
-                name,
-                *(cell(outcome, name, by_items=by_items) for outcome, by_items in kinds),
-                meaning(metric),
-            ]
-            for name, metric in task.metrics.items()
-            if name not in without
-        ],
-        note if both else "",
-        prose=True,
-        cards=True,
-    )
+    headings = [f"{outcome.label}, by items" if by_items else outcome.label for outcome, by_items in kinds]
+    rows: list[list[Cell]] = [
+        [name, *(cell(outcome, name, by_items=by_items) for outcome, by_items in kinds), meaning(metric)]
+        for name, metric in task.metrics.items()
+        if name not in without
+    ]
+    columns = ["Metric", *headings, "Meaning"]
+    return Table("All metrics", columns, rows, note if both else "", prose=True, cards=True)
 
 
-def heat_maps(outcomes: Sequence[RunResult], titles: Mapping[str, str]) -> dict[RunResult, list[Table]]:
+def heat_maps(outcomes: Sequence[RunResult], titles: Mapping[str, str]) -> list[Block]:
     """Each run's maps of the metrics in `titles`, all on one scale."""
     cells = {
         (outcome, metric, direction): found.mean * 100
@@ -202,22 +171,17 @@ def heat_maps(outcomes: Sequence[RunResult], titles: Mapping[str, str]) -> dict[
         return "" if value is None else Number(value, shade=min(9, int((value - low) / (high - low) * 10)))
 
     def table(outcome: RunResult, metric: str) -> Table:
-        sources, columns = (
+        sources, targets = (
             sorted(set(side), key=language_name) for side in zip(*outcome.directions, strict=True)
         )
-        rows: list[list[Cell]] = [
-            [
-                language_name(source),
-                *(shaded(cells.get((outcome, metric, (source, to)))) for to in columns),
-            ]
-            for source in sources
-        ]
+        columns: Columns = {"From": [*map(language_name, sources)]}
+        columns |= {to: [shaded(cells.get((outcome, metric, (s, to)))) for s in sources] for to in targets}
         note = f"From the row's language into the column's. Shades run from {low} to {high}."
         terms = {metric: meaning(outcome.task.metrics[metric])}
         title = f"{titles[metric]}: {outcome.label}"
-        return Table(title, ["From", *columns], rows, note, heat=True, folded=True, terms=terms)
+        return Table.of(title, columns, note=note, heat=True, folded=True, terms=terms)
 
-    return {o: [table(o, metric) for metric in titles if all(map(all, o.directions))] for o in outcomes}
+    return [table(o, metric) for o in outcomes for metric in titles if all(map(all, o.directions))]
 
 
 def _lettered(outcome: RunResult, row: Any) -> str:

@@ -7,6 +7,7 @@ from lm_eval_idiomalign.core.text import one_line
 from lm_eval_idiomalign.report import comparisons, views
 from lm_eval_idiomalign.report.blocks import Section
 from lm_eval_idiomalign.report.naming import whole_name
+from lm_eval_idiomalign.report.protocols import facts
 from lm_eval_idiomalign.report.tables import Cell, Columns, Number, Table, count
 from lm_eval_idiomalign.results.comparing import differing
 from lm_eval_idiomalign.results.run_result import FRAMING, RunResult
@@ -67,7 +68,7 @@ def _section(runs: Sequence[RunResult], left_out: list[str]) -> Section:
         [Table.of("Scores by wording", scores | views.beside(runs))],
         "These runs differ only in the wording of the prompt.",
         views.caveats(task, [(_wording(run), run.as_run | {"prompt": ""}) for run in runs]) + left_out,
-        [fact for fact in views.facts(task, runs[0].public_signature) if fact[0] != "wording"],
+        [fact for fact in facts(task, runs[0].public_signature) if fact[0] != "wording"],
         task,
     )
     sampled = [run for run in runs if run.scored]
@@ -84,18 +85,9 @@ def _section(runs: Sequence[RunResult], left_out: list[str]) -> Section:
         section.findings.append(f"Across {len(sampled)} wordings of {task.name}, {model} {finding}")
     else:
         section.warnings.append("No item was scored in every wording, so there is no spread.")
-    rows: list[list[Cell]] = [
-        [
-            _wording(pair.new),
-            _wording(pair.old),
-            *pair.cells(),
-            _flips([answers[pair.new], answers[pair.old]]),
-        ]
-        for pair in comparisons.compare(sampled)
-    ]
-    if rows:
-        columns = ["A", "B", *comparisons.COLUMNS, "Answers that flip, %"]
-        section.blocks.append(Table("Paired differences", columns, rows, comparisons.HOLM, cards=True))
+    if pairs := comparisons.compare(sampled):
+        flips = [_flips([answers[pair.new], answers[pair.old]]) for pair in pairs]
+        section.blocks.append(comparisons.table(pairs, _wording, {"Answers that flip, %": flips}))
     return section
 
 

@@ -11,7 +11,7 @@ from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.languages import language_name
 from lm_eval_idiomalign.core.stats import ALPHA, Interval
 from lm_eval_idiomalign.results.result import TaskResult
-from lm_eval_idiomalign.results.run_result import RunResult, results_of
+from lm_eval_idiomalign.results.run_result import RunResult, by_task
 from lm_eval_idiomalign.results.runs import only_run, run_from
 from lm_eval_idiomalign.results.scored import Keep, among, between, everything, only
 from lm_eval_idiomalign.tasks.sources import Sources
@@ -191,14 +191,7 @@ def compare(old: Given, new: Given) -> Comparison:
 
 
 def _tasks(given: Given, name: str) -> dict[str, RunResult]:
-    run = run_from(given, Path(name)) if isinstance(given, Mapping) else only_run(Path(given))
-    found: dict[str, RunResult] = {}
-    for result in results_of(run):
-        if found.setdefault(result.task.name, result) is not result:
-            raise IdiomAlignError(
-                f"{run.path} ran the directions of {result.task.name} with different settings."
-            )
+    found = by_task(run_from(given, Path(name)) if isinstance(given, Mapping) else only_run(Path(given)))
+    for result in found.values():
         result.load(Sources(), scores_only=True)
-    if not found:
-        raise IdiomAlignError(f"{run.path} holds no scores of G-IdiomAlign or LoTbench.")
     return found

@@ -52,15 +52,10 @@ def public_signature(signature: Signature, decoding: Mapping[str, Any]) -> Signa
     return public
 
 
-def is_private(name: str, *, loaded_here: bool = False) -> bool:
-    """Whether a name is a path or an address. A server's names may hold slashes, a Hub id only one."""
-    return bool(_PATH.match(name)) or (
-        loaded_here and (name.count("/") > 1 or "\\" in name or os.path.exists(name))
-    )
-
-
 def public_name(name: str, *, loaded_here: bool = False) -> str:
-    if not is_private(name, loaded_here=loaded_here):
+    """Hides a path or an address. A server's names may hold slashes, a Hub id only one."""
+    is_folder = loaded_here and (name.count("/") > 1 or "\\" in name or os.path.exists(name))
+    if not (is_folder or _PATH.match(name)):
         return name
     if "://" in name:
         return "remote model"

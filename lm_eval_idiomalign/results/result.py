@@ -13,16 +13,7 @@ from lm_eval_idiomalign.core.replies import thinking
 from lm_eval_idiomalign.core.signature import RUN_FIELDS, Signature
 from lm_eval_idiomalign.core.stats import Interval
 from lm_eval_idiomalign.judge.check import judge_figures
-from lm_eval_idiomalign.results.scored import (
-    Keep,
-    Scored,
-    Subtasks,
-    differences,
-    everything,
-    interval,
-    only,
-    progress,
-)
+from lm_eval_idiomalign.results.scored import Keep, Scored, differences, everything, interval, only, progress
 from lm_eval_idiomalign.tasks.task import Metrics, Rows, Scorer, Task
 
 if TYPE_CHECKING:
@@ -30,8 +21,9 @@ if TYPE_CHECKING:
 
 FILTER = "none"
 """The harness files each score under a filter's name."""
-Players = Callable[[Task, Rows], Mapping[str, Subtasks]]
-"""A protocol's baselines by name, on the given rows."""
+Baselines = Mapping[str, Callable[[Sequence[Any]], Sequence[Metrics]]]
+"""By name, what gives a baseline's scores on a subtask's rows."""
+Players = Callable[[Task, Rows], Baselines]
 _FEWSHOT = re.compile(r"0|([1-9][0-9]{0,2}),seed=\w+(?:,turns)?")
 
 
@@ -150,8 +142,10 @@ class TaskResult:
     def baselines(self, players: Players) -> list["TaskResult"]:
         """What its protocol's `players` score on its items, computed once. Empty without items."""
         if self._baselines is None:
-            found = players(self.task, self.rows).items() if self.rows else ()
-            self._baselines = [TaskResult(self.task, {}, scored=dict(own), label=name) for name, own in found]
+            self._baselines = []
+            for name, play in players(self.task, self.rows).items() if self.rows else ():
+                scored = {subtask: Scored.of(self.task, own, play(own)) for subtask, own in self.rows.items()}
+                self._baselines.append(TaskResult(self.task, {}, scored=scored, label=name))
         return self._baselines
 
     def figures(self, subtasks: Iterable[str]) -> dict[str, Interval]:

@@ -153,18 +153,19 @@ class RunResult(TaskResult):
         weights = {subtask: self.run.raw.counts[subtask].effective if weighted else 1 for subtask in means}
         return Interval(sum(means[k] * weights[k] for k in means) / sum(weights.values())) if means else None
 
+    def own_folder(self, setting: str) -> list[str]:
+        """The folder that the run names, if any. It may be a stranger's run, so it names nothing to fetch."""
+        own = str(self.run.metadata(self.subtasks[0]).get(setting) or "")
+        return [own] if os.path.isdir(own) else []
+
     def gloss(self, language: str, idiom: str) -> str:
         """Empty if the dataset has none, or is not at hand."""
         return self._glosses.get((language, original_wording(idiom)), "")
 
     @cached_property
     def _glosses(self) -> Mapping[tuple[str, str], str]:
-        label, own = (
-            self.signature.get("data"),
-            str(self.run.metadata(self.subtasks[0]).get("idiomalign_data")),
-        )
-        # A run may be a stranger's, so it can name a folder, but nothing to fetch.
-        named = [DEMO] if label == DEMO else [own] if os.path.isdir(own) else []
+        label = self.signature.get("data")
+        named = [DEMO] if label == DEMO else self.own_folder("idiomalign_data")
         for spec in (*named, *self.sources.specs("idiomalign_data")):
             if spec or label == "release":
                 with suppress(IdiomAlignError, OSError):
@@ -205,6 +206,17 @@ def results_of(run: Run) -> list[RunResult]:
         replies, reused = (sum(own.get(key, 0) for own in usage) for key in ("replies", "reused"))
         result.reused = reused / replies if replies else None
     return list(found.values())
+
+
+def by_task(run: Run) -> dict[str, RunResult]:
+    """For a command that needs one result to a task, and at least one."""
+    found: dict[str, RunResult] = {}
+    for result in results_of(run):
+        if found.setdefault(name := result.task.name, result) is not result:
+            raise IdiomAlignError(f"{run.path}: the directions of {name} were run with different settings")
+    if not found:
+        raise IdiomAlignError(f"{run.path} holds no scores of G-IdiomAlign or LoTbench")
+    return found
 
 
 def _saved_wording(run: Run, subtask: str) -> str:

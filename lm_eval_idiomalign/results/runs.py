@@ -73,12 +73,6 @@ class Sample(msgspec.Struct):
         return msgspec.structs.astuple(self)[len(Sample.__struct_fields__) :]
 
     @property
-    def scores(self) -> dict[str, float | None]:
-        return dict(
-            zip(self.__struct_encode_fields__[len(Sample.__struct_fields__) :], self.values, strict=True)
-        )
-
-    @property
     def arguments(self) -> dict[str, dict[str, Any]]:
         """Named as in a sample file. `simple_evaluate` has them in lists."""
         with refusing(f"sample {self.doc_id} has no arguments"):
@@ -182,7 +176,7 @@ class Run:
         return path if path.is_file() else None
 
     def samples(self, subtask: str, metrics: Iterable[str] = ()) -> list[Sample]:
-        """With the scores of `metrics`, or else of all that the run reports."""
+        """With the scores of `metrics`."""
         path = self.sample_file(subtask)
         if path is None:
             raise IdiomAlignError(
@@ -193,7 +187,6 @@ class Run:
             (f"{path}, entry {number} of {subtask}", msgspec.json.encode(fields, enc_hook=str))
             for number, fields in enumerate((self.raw.samples or {}).get(subtask, ()), 1)
         )
-        metrics = metrics or (key.partition(",")[0] for key in self.raw.results[subtask] if ",none" in key)
         # Not strict: `json.dump(default=str)` writes NumPy's numbers as text.
         decoder, samples = msgspec.json.Decoder(_sample_type(tuple(metrics)), strict=False), []
         for place, line in lines if path == self.path else json_lines(path, _LONGEST_SAMPLE):

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from lm_eval_idiomalign.core.rows import T
 from lm_eval_idiomalign.core.stats import Interval, Scores, mean_interval
-from lm_eval_idiomalign.tasks.task import Metrics, Place, Rows, Task
+from lm_eval_idiomalign.tasks.task import Metrics, Place, Task
 
 
 @dataclass
@@ -47,11 +47,6 @@ class Scored:
 Keep = Callable[[str, str], bool]
 """Chooses directions by their source and target language."""
 Subtasks = Mapping[str, Scored]
-
-
-def scored_by(task: Task, rows: Rows, score: Callable[[Any], Metrics]) -> dict[str, Scored]:
-    """A baseline's subtasks, from its scores on each row."""
-    return {subtask: Scored.of(task, own, [score(row) for row in own]) for subtask, own in rows.items()}
 
 
 def between(source: str = "", target: str = "") -> Keep:

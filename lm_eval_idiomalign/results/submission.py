@@ -3,6 +3,7 @@
 import os
 from codecs import BOM_UTF8
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -82,8 +83,8 @@ def _check_files(folder: Path) -> None:
     """Refuses files that are too large or not plain: a link could point anywhere, and a pipe never ends."""
     if folder.is_symlink() or (folder / EVIDENCE).is_symlink():
         raise IdiomAlignError(f"the submission or its {EVIDENCE} folder is a symbolic link")
-    total = 0
-    for number, path in enumerate(_files(folder)):
+    total, evidence = 0, (folder / EVIDENCE).iterdir() if (folder / EVIDENCE).is_dir() else ()
+    for number, path in enumerate(chain([folder / MANIFEST], evidence)):
         name, limit = path.relative_to(folder), MAX_MANIFEST if path.name == MANIFEST else MAX_FILE
         if path.is_symlink() or not path.is_file():
             raise IdiomAlignError(f"{name} is not a plain file")
@@ -92,12 +93,6 @@ def _check_files(folder: Path) -> None:
         total += size
         if total > MAX_TOTAL or number > MAX_FILES:
             raise IdiomAlignError(f"it is larger than the limit of {MAX_TOTAL // MB} MB or {MAX_FILES} files")
-
-
-def _files(folder: Path) -> Iterator[Path]:
-    yield folder / MANIFEST
-    if (folder / EVIDENCE).is_dir():
-        yield from (folder / EVIDENCE).iterdir()
 
 
 def read_evidence(folder: Path, subtask: str, kind: type[E]) -> Iterator[E]:

@@ -17,7 +17,7 @@ from lm_eval_idiomalign.files.folders import output_folder
 from lm_eval_idiomalign.results import privacy
 from lm_eval_idiomalign.results import submission as files
 from lm_eval_idiomalign.results.prompt_check import PromptCheck
-from lm_eval_idiomalign.results.run_result import RunResult, results_of
+from lm_eval_idiomalign.results.run_result import RunResult, by_task
 from lm_eval_idiomalign.results.runs import Run, Sample, only_run
 from lm_eval_idiomalign.results.submission import Figure, Submission, SubmittedModel, TaskEntry
 from lm_eval_idiomalign.results.verify import check_name, checked_result, figures, find_data, in_order
@@ -36,17 +36,13 @@ def submit(
         raise IdiomAlignError(f"--dataset-id is written OWNER/NAME[@REVISION], not {dataset_id!r}")
     run = only_run(results)
     check_name(run.model if name is None else name)
-    outcomes = results_of(run)
-    if not outcomes:
-        raise IdiomAlignError(f"{run.path} holds no scores of G-IdiomAlign or LoTbench")
+    outcomes = by_task(run)
     with output_folder(out, "submission") as staging:
         (staging / files.EVIDENCE).mkdir()
         entries = {}
-        for outcome in outcomes:
-            with within(f"{outcome.task.name} cannot be submitted"):
-                if sum(other.task.name == outcome.task.name for other in outcomes) > 1:
-                    raise IdiomAlignError("its directions were run with different settings")
-                entries[outcome.task.name] = _pack(outcome, staging, sources)
+        for task, outcome in outcomes.items():
+            with within(f"{task} cannot be submitted"):
+                entries[task] = _pack(outcome, staging, sources)
         submission = _describe(run, name, entries)
         (staging / files.MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(submission)) + b"\n")
         with within("The submission would not be valid"):

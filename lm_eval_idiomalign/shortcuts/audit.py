@@ -1,5 +1,6 @@
 """A dataset's defects and question-blind baselines, with a verdict."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -8,16 +9,18 @@ import msgspec
 import numpy as np
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
-from lm_eval_idiomalign.core.rows import OPTION_TYPES, Item, MatchItem
+from lm_eval_idiomalign.core.rows import OPTION_TYPES, SET_SIZE, Item, MatchItem, by_direction
 from lm_eval_idiomalign.embedding import Embedder
+from lm_eval_idiomalign.shortcuts import rules
 from lm_eval_idiomalign.shortcuts.classifier import classifier_scores
 from lm_eval_idiomalign.shortcuts.defects import Defect, item_defects, pair_defects, set_defects
-from lm_eval_idiomalign.shortcuts.rules import WHOLE, all_rules, answers, luck, stacked, twelfths
-from lm_eval_idiomalign.shortcuts.sets import SetAudit, set_audit, surface_shortcuts
-from lm_eval_idiomalign.shortcuts.tally import MILLION, Tally, by_subgroup
+from lm_eval_idiomalign.shortcuts.matchers import SURFACE_MATCHERS, embedder_matcher, matcher_tables
+from lm_eval_idiomalign.shortcuts.picking import CHANCE, PICKERS
+from lm_eval_idiomalign.shortcuts.rules import MILLION, WHOLE, Tally, by_subgroup
 
 FORMAT = 1
 LIMIT = 0.28
+SURFACE_LIMIT = 0.30
 OVERALL = "all"
 CLASSIFIER = "options-only classifier"
 STYLE_CLASSIFIER = "options-only classifier, never trained on a text that it is tested on"
@@ -47,6 +50,23 @@ class OptionAudit(msgspec.Struct, frozen=True):
     with_reverse: int
     commonest_distractor: tuple[str, int]
     baselines: list[Baseline]
+
+
+class MatcherScore(msgspec.Struct, frozen=True):
+    name: str
+    picking: str
+    held: bool
+    """Whether it decides the verdict. An embedder does not: it knows some idioms."""
+    by_items: float
+    by_directions: float
+    directions: dict[str, float]
+
+
+class SetAudit(msgspec.Struct, frozen=True):
+    directions: dict[str, int]
+    """The number of items in each."""
+    opaque: int
+    matchers: list[MatcherScore]
 
 
 class ConfigAudit(msgspec.Struct, frozen=True):
@@ -86,7 +106,7 @@ def _config_audit(rows: Sequence[Any], classifier: bool, embedders: Sequence[Emb
     options, sets = None, None
     if isinstance(rows[0], MatchItem):
         defects = set_defects(rows)
-        sets = None if defects[0].count else set_audit(rows, embedders)
+        sets = None if defects[0].count else _set_audit(rows, embedders)
     elif isinstance(rows[0], Item):
         defects, options = item_defects(rows), _options(rows, classifier)
     else:
@@ -97,7 +117,7 @@ def _config_audit(rows: Sequence[Any], classifier: bool, embedders: Sequence[Emb
         if defect.count and defect.severity == "error"
     ]
     failures += _shortcuts(options.baselines) if options else []
-    failures += surface_shortcuts(sets, _STANDARD_ERRORS) if sets else []
+    failures += _surface_shortcuts(sets) if sets else []
     return ConfigAudit(not failures, failures, len(rows), defects, options, sets)
 
 
@@ -145,17 +165,42 @@ def _baselines(groups: Mapping[str, Sequence[Item]], classifier: bool) -> list[B
 
 
 def _subgroup_scores(items: Sequence[Item], classifier: bool) -> Iterator[tuple[str, bool, RuleScore]]:
-    held, measured = all_rules(items)
-    names, picks = [rule.name for rule in held + measured], stacked(held + measured)
+    held, measured = rules.all_rules(items)
+    names, picks = [rule.name for rule in held + measured], rules.stacked(held + measured)
     tally = Tally(items)
-    totals = tally.totals(twelfths(picks, answers(items))) / WHOLE
+    totals = tally.totals(rules.twelfths(picks, rules.answers(items))) / WHOLE
     for name in (CLASSIFIER, STYLE_CLASSIFIER) if classifier else ():
         scores = classifier_scores(items, style_only=name == STYLE_CLASSIFIER)
         # The classifier's luck is that of a rule that always picks one option.
         names, picks = [*names, name], np.vstack([picks, np.ones_like(picks[0])])
         totals = np.vstack([totals, np.bincount(tally.directions, scores)])
     means = np.array([totals.sum(1) / len(items), (totals / tally.sizes).mean(1)])
-    too_high = means > np.maximum(LIMIT, tally.ceilings(luck(picks), _STANDARD_ERRORS) / MILLION)
+    too_high = means > np.maximum(LIMIT, tally.ceilings(rules.luck(picks), _STANDARD_ERRORS) / MILLION)
     for row, name in enumerate(names):
         by_items, by_directions = means[:, row].tolist()
         yield name, row < len(held), RuleScore(by_items, by_directions, bool(too_high[:, row].any()))
+
+
+def _set_audit(items: Sequence[MatchItem], embedders: Sequence[Embedder]) -> SetAudit:
+    """What players that see the source idiom, but know no idioms, score on balanced `items`."""
+    directions = by_direction(items)
+    matchers = SURFACE_MATCHERS | {each.name: embedder_matcher(each, items) for each in embedders}
+    sizes = {direction: len(own) for direction, own in directions.items()}
+    scores = []
+    for name, matcher in matchers.items():
+        tables = {direction: matcher_tables(own, matcher) for direction, own in directions.items()}
+        for picking, pick in PICKERS.items():
+            means = {direction: float(pick(own).mean()) for direction, own in tables.items()}
+            values = list(means.values())
+            overall = float(np.average(values, weights=list(sizes.values()))), float(np.mean(values))
+            scores.append(MatcherScore(name, picking, name in SURFACE_MATCHERS, *overall, means))
+    return SetAudit(sizes, sum(item.opaque for item in items), scores)
+
+
+def _surface_shortcuts(found: SetAudit) -> Iterator[str]:
+    # One-to-one guessing varies most: by one item a set, and alike in the set's two directions.
+    sets = sum(found.directions.values()) / SET_SIZE / 2
+    limit = max(SURFACE_LIMIT, CHANCE + _STANDARD_ERRORS / SET_SIZE / math.sqrt(sets))
+    for score in found.matchers:
+        if score.held and score.by_items > limit:
+            yield f"Matching by {score.name} ({score.picking}) scores {score.by_items:.1%}."

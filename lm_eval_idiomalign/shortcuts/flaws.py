@@ -86,21 +86,15 @@ def question(item: Item) -> tuple[str, str]:
     return item.direction, comparison_form(item.source_idiom, item.source_lang)
 
 
-def is_balanced(items: Sequence[MatchItem]) -> bool:
-    """Whether these items differ only in the source idiom, and each of their options is right once."""
-    shared = {(item.set_id, item.direction, item.options, item.opaque) for item in items}
-    return (
-        len(shared) == 1
-        and sorted(item.answer for item in items) == list(range(SET_SIZE))
-        and len(set(items[0].options)) == len({item.source_idiom for item in items}) == SET_SIZE
-    )
-
-
 def unbalanced_items(items: Sequence[MatchItem]) -> Iterator[MatchItem]:
-    """Those that do not stand with their neighbours in a balanced set."""
+    """Those outside a run of four that differ only in the source idiom, with each option right once."""
     for own in by_direction(items).values():
         for four in in_sets(own):
-            if not is_balanced(four):
+            if not (
+                len({(item.set_id, item.direction, item.options, item.opaque) for item in four}) == 1
+                and sorted(item.answer for item in four) == list(range(SET_SIZE))
+                and len(set(four[0].options)) == len({item.source_idiom for item in four}) == SET_SIZE
+            ):
                 yield from four
 
 

@@ -50,28 +50,21 @@ def runs(options: Sequence[str], length: int) -> OptionTokens:
     return OptionTokens(codes[inside], owners[:n_runs][inside])
 
 
-class TokenOverlap:
-    """Three measures of what an option shares with its item's others, each by item and then by option."""
+def shared_tokens(tokens: OptionTokens, n_items: int) -> tuple[Ints, Ints, Ints]:
+    """What an option shares with any other of its item, with each summed, and their Jaccard likeness.
 
-    def __init__(self, tokens: OptionTokens, n_items: int) -> None:
-        codes, span = tokens.codes, int(tokens.codes.max(initial=0)) + 1
-        if span * n_items >= 2**60:  # the sort key must fit 64 bits
-            codes, span = np.unique(codes, return_inverse=True)[1], len(codes)
-        keys = np.sort(((tokens.owners >> 2) * span + codes) << 2 | tokens.owners & 3)
-        starts = np.flatnonzero(np.diff(keys >> 2, prepend=-1))
-        holders = np.bitwise_or.reduceat(1 << (keys & 3), starts)
-        cells = (keys[starts] >> 2) // span * 16 + holders
-        # For each item and each set of its options, the distinct tokens that just those options hold.
-        self._held = np.bincount(cells, minlength=16 * n_items).reshape(-1, 16)
-
-    def with_any(self) -> Ints:
-        return self._held @ (_MEMBERS * (_MEMBERS.sum(1, keepdims=True) > 1))
-
-    def with_each(self) -> Ints:
-        return self._held @ (_MEMBERS * (_MEMBERS.sum(1, keepdims=True) - 1))
-
-    def jaccard(self) -> Ints:
-        shared = (self._held @ _BOTH).reshape(-1, 4, 4)
-        sizes = self._held @ _MEMBERS
-        likeness = shared * 10**9 // np.maximum(sizes[:, :, None] + sizes[:, None, :] - shared, 1)
-        return likeness.sum(2) - likeness.diagonal(axis1=1, axis2=2)
+    Each is by item and then by option.
+    """
+    codes, span = tokens.codes, int(tokens.codes.max(initial=0)) + 1
+    if span * n_items >= 2**60:  # the sort key must fit 64 bits
+        codes, span = np.unique(codes, return_inverse=True)[1], len(codes)
+    keys = np.sort(((tokens.owners >> 2) * span + codes) << 2 | tokens.owners & 3)
+    starts = np.flatnonzero(np.diff(keys >> 2, prepend=-1))
+    holders = np.bitwise_or.reduceat(1 << (keys & 3), starts)
+    cells = (keys[starts] >> 2) // span * 16 + holders
+    # For each item and each set of its options, the distinct tokens that just those options hold.
+    held = np.bincount(cells, minlength=16 * n_items).reshape(-1, 16)
+    others = _MEMBERS * (_MEMBERS.sum(1, keepdims=True) - 1)
+    shared, sizes = (held @ _BOTH).reshape(-1, 4, 4), held @ _MEMBERS
+    likeness = shared * 10**9 // np.maximum(sizes[:, :, None] + sizes[:, None, :] - shared, 1)
+    return held @ (others > 0), held @ others, likeness.sum(2) - likeness.diagonal(axis1=1, axis2=2)

@@ -3,9 +3,15 @@
 from collections.abc import Iterator
 
 from lm_eval_idiomalign.core.authors_prompt import LETTERS
-from lm_eval_idiomalign.shortcuts.audit import Audit, Baseline, ConfigAudit, OptionAudit
+from lm_eval_idiomalign.shortcuts.audit import (
+    SURFACE_LIMIT,
+    Audit,
+    Baseline,
+    ConfigAudit,
+    OptionAudit,
+    SetAudit,
+)
 from lm_eval_idiomalign.shortcuts.picking import PICKERS
-from lm_eval_idiomalign.shortcuts.sets import SURFACE_LIMIT, SetAudit
 
 _FAILURES_SHOWN = 5
 

@@ -1,17 +1,18 @@
-"""Rules that answer without reading the question, and what they score.
+"""Rules that answer without reading the question, what they score, and what luck alone would.
 
 A rule narrows each item to some of its options (a bit mask) and guesses evenly among them. One that leaves no
 option guesses among all four.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lm_eval_idiomalign.core.authors_prompt import LETTERS
-from lm_eval_idiomalign.core.rows import Item
+from lm_eval_idiomalign.core.rows import Item, grouped_by, subgroup
 from lm_eval_idiomalign.shortcuts.overlap import Ints
 from lm_eval_idiomalign.shortcuts.traits import Bools, Measure, Traits, frequencies
 
@@ -22,6 +23,8 @@ SCRIPT_RULE = "pick an option with a Traditional character, else one with no Sim
 WHOLE = 12
 """Scores are counted in twelfths of an item, so that a guess among 1 to 4 options is a whole number."""
 CHANCE = WHOLE // 4
+MILLION = 10**6
+"""Shares are whole parts per million, so that a comparison comes out the same on every machine."""
 
 _RANKS = ("lowest", "second lowest", "second highest", "highest")
 _EXTREMES, _MIDDLES = (0, 3), (1, 2)
@@ -71,7 +74,7 @@ def option_rules(traits: Traits) -> Iterator[Rule]:
 
 def rarity_rules(counts: Ints, ranks: Sequence[int] = _EXTREMES) -> Iterator[Rule]:
     """Rules that know how often each option occurs in its direction."""
-    return _ranked([Measure("frequency in its direction", counts)], ranks)
+    return _ranked([("frequency in its direction", counts)], ranks)
 
 
 def all_rules(items: Sequence[Item]) -> tuple[list[Rule], list[Rule]]:
@@ -113,3 +116,37 @@ def blind_baselines(items: Sequence[Item]) -> dict[str, NDArray[np.float64]]:
     """
     keys = answers(items)
     return {rule.name: twelfths(rule.picks, keys) / WHOLE for rules in all_rules(items) for rule in rules}
+
+
+def by_subgroup(items: Sequence[Item]) -> dict[str, list[Item]]:
+    """Each subgroup's items, sorted by direction."""
+    in_order = sorted(items, key=lambda item: item.direction)
+    return dict(sorted(grouped_by(in_order, lambda item: subgroup(item.target_lang)).items()))
+
+
+class Tally:
+    """Sums over items, which must be sorted by direction. Each row is a rule and each column an item."""
+
+    def __init__(self, items: Sequence[Item]) -> None:
+        _, self._starts, self.directions, self.sizes = np.unique(
+            [item.direction for item in items], return_index=True, return_inverse=True, return_counts=True
+        )
+
+    def totals(self, values: NDArray[Any]) -> Ints:
+        """Each rule's sum in each direction."""
+        return np.add.reduceat(values, self._starts, axis=-1, dtype=np.int64)
+
+    def ceilings(self, variances: NDArray[np.int8], errors: int) -> Ints:
+        """The score that is `errors` standard errors above chance, in the same two rows as `shares`."""
+        totals = self.totals(variances) * MILLION
+        pooled = totals.sum(1) // self.sizes.sum() * MILLION // self.sizes.sum()
+        averaged = (totals // self.sizes * MILLION // self.sizes).sum(1) // len(self.sizes) ** 2
+        spreads = np.array([[math.isqrt(value) for value in row.tolist()] for row in (pooled, averaged)])
+        return (CHANCE * MILLION + errors * spreads) // WHOLE
+
+
+def shares(totals: Ints, sizes: Ints) -> Ints:
+    """Two rows: each rule's score over all items, and its mean over directions."""
+    pooled = totals.sum(1) * MILLION // sizes.sum()
+    averaged = (totals * MILLION // sizes).sum(1) // len(sizes)
+    return np.array([pooled, averaged]) // WHOLE

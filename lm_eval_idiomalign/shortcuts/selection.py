@@ -12,18 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lm_eval_idiomalign.core.rows import Item
+from lm_eval_idiomalign.shortcuts import rules
 from lm_eval_idiomalign.shortcuts.overlap import Ints
-from lm_eval_idiomalign.shortcuts.rules import (
-    CHANCE,
-    Picks,
-    answers,
-    luck,
-    option_rules,
-    rarity_rules,
-    stacked,
-    twelfths,
-)
-from lm_eval_idiomalign.shortcuts.tally import Tally, shares
+from lm_eval_idiomalign.shortcuts.rules import CHANCE, Picks, Tally, rarity_rules, stacked, twelfths
 from lm_eval_idiomalign.shortcuts.traits import Bools, Traits, frequencies
 
 # In parts per million. Both are under the promised 28%, to leave room for other readings of a rule.
@@ -40,14 +31,14 @@ def selection(items: Sequence[Item], at_least: int) -> tuple[list[Item], Picks]:
     With them come the picks, on the kept items, of the rules that end nearest to their limits.
     """
     items = sorted(items, key=lambda item: item.direction)
-    traits, tally, keys = Traits(items), Tally(items), answers(items)
+    traits, tally, keys = Traits(items), Tally(items), rules.answers(items)
     codes, kept = traits.in_direction(), np.ones(len(items), bool)
     rarity = list(rarity_rules(frequencies(codes, kept)))
-    rules, moving = [*rarity, *option_rules(traits)], slice(len(rarity))
-    picks = stacked(rules)
+    held, moving = [*rarity, *rules.option_rules(traits)], slice(len(rarity))
+    picks = stacked(held)
     # In a small set, a rule that is high by luck is no reason to lose items.
-    targets = [_LOOSE_TARGET if rule.loose else _TARGET for rule in rules]
-    limits = np.maximum(targets, tally.ceilings(luck(picks), errors=2))
+    targets = [_LOOSE_TARGET if rule.loose else _TARGET for rule in held]
+    limits = np.maximum(targets, tally.ceilings(rules.luck(picks), errors=2))
     scores, prices = twelfths(picks, keys), np.zeros_like(limits)
     # Breaking ties by place would thin out the first items, which are the ones that `--limit` takes.
     scatter = np.arange(len(items), dtype=np.int64) * 2654435761 % 2**32
@@ -55,7 +46,7 @@ def selection(items: Sequence[Item], at_least: int) -> tuple[list[Item], Picks]:
         counts, sizes = frequencies(codes, kept), tally.totals(kept)
         picks[moving] = stacked(rarity_rules(counts))
         scores[moving] = twelfths(picks[moving], keys)
-        excess = shares(tally.totals(scores * kept), sizes) - limits
+        excess = rules.shares(tally.totals(scores * kept), sizes) - limits
         if excess.max() <= 0 or not left:
             break
         prices = np.maximum(prices * 4 // 5 + excess + _NEAR, 0)

@@ -5,7 +5,6 @@ Arrays have a row an item and a column an option. All is counted in integers, wh
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import regex
@@ -13,9 +12,11 @@ from numpy.typing import NDArray
 
 from lm_eval_idiomalign.core.rows import Item, subgroup
 from lm_eval_idiomalign.core.text import simplified, traditional
-from lm_eval_idiomalign.shortcuts.overlap import Ints, TokenOverlap, characters, coded, runs, words
+from lm_eval_idiomalign.shortcuts.overlap import Ints, characters, coded, runs, shared_tokens, words
 
 Bools = NDArray[np.bool_]
+Measure = tuple[str, Ints]
+"""A name, and each option's value."""
 
 _HAN = regex.compile(r"\p{Han}")
 _NOT_LETTERS = regex.compile(r"\W+")
@@ -52,11 +53,6 @@ _SEARCHES = {
         "has katakana": r"\p{Katakana}",
     }.items()
 }
-
-
-class Measure(NamedTuple):
-    name: str
-    values: Ints
 
 
 def _table(values: Iterable[int]) -> Ints:
@@ -106,20 +102,20 @@ class Traits:
         yield "has an uncommon Chinese character", self._in_chinese(_has_uncommon)
 
     def lengths(self) -> Iterator[Measure]:
-        yield Measure("length in characters", _table(map(len, self._texts)))
-        yield Measure("length in letters", _table(map(len, self._letters)))
-        yield Measure("length in words", _table(map(len, self._words)))
+        yield "length in characters", _table(map(len, self._texts))
+        yield "length in letters", _table(map(len, self._letters))
+        yield "length in words", _table(map(len, self._words))
 
     def _run_overlaps(self, unit: str, texts: Sequence[str], length: int = 2) -> Iterator[Measure]:
-        overlap = TokenOverlap(runs(texts, length), len(self._items))
-        yield Measure(f"count of {unit} found in another option", overlap.with_any())
-        yield Measure(f"sum of {unit} shared with each other option", overlap.with_each())
-        yield Measure(f"Jaccard likeness to the others in {unit}", overlap.jaccard())
+        with_any, with_each, jaccard = shared_tokens(runs(texts, length), len(self._items))
+        yield f"count of {unit} found in another option", with_any
+        yield f"sum of {unit} shared with each other option", with_each
+        yield f"Jaccard likeness to the others in {unit}", jaccard
 
     def overlaps(self) -> Iterator[Measure]:
         yield from self._run_overlaps("character pairs", self._lower)
-        overlap = TokenOverlap(words(self._words), len(self._items))
-        yield Measure("count of words found in another option", overlap.with_any())
+        with_any, *_ = shared_tokens(words(self._words), len(self._items))
+        yield "count of words found in another option", with_any
 
     @cached_property
     def overlap_variants(self) -> list[Measure]:
@@ -138,15 +134,15 @@ class Traits:
     def others(self) -> Iterator[Measure]:
         """Measures that are only reported: balancing them would drop most of the authors' items."""
         lengths = _table(map(len, self._texts))
-        yield Measure("distance from the mean length", abs(4 * lengths - lengths.sum(1, keepdims=True)))
-        overlap = TokenOverlap(characters(self._letters), len(self._items))
-        yield Measure("count of letters found in another option", overlap.with_any())
+        yield "distance from the mean length", abs(4 * lengths - lengths.sum(1, keepdims=True))
+        with_any, *_ = shared_tokens(characters(self._letters), len(self._items))
+        yield "count of letters found in another option", with_any
         everything = np.ones(len(self._items), bool)
         codes = self._within((subgroup(item.target_lang) for item in self._items), self._lower)
-        yield Measure("frequency in its subgroup", frequencies(codes, everything))
+        yield "frequency in its subgroup", frequencies(codes, everything)
         first_words = (text.lstrip().partition(" ")[0] for text in self._lower)
         codes = self._within((item.direction for item in self._items), first_words)
-        yield Measure("frequency of its first word in its direction", frequencies(codes, everything))
+        yield "frequency of its first word in its direction", frequencies(codes, everything)
 
     @staticmethod
     def _within(groups: Iterable[str], texts: Iterable[str]) -> Ints:

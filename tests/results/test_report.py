@@ -236,7 +236,7 @@ def test_blind_baselines_are_computed_once_for_the_same_items(tmp_path, monkeypa
 
     def scores(items):
         blind._cached.cache_clear()
-        return blind.blind_scores(items)
+        return blind.blind_scores({"all": items})
 
     first = scores(items)
     (file,) = (tmp_path / "baselines").iterdir()

@@ -8,8 +8,8 @@ from lm_eval_idiomalign.core.rows import Item, by_direction
 from lm_eval_idiomalign.core.text import digest
 from lm_eval_idiomalign.shortcuts.audit import audit
 from lm_eval_idiomalign.shortcuts.layouts import laid_out
+from lm_eval_idiomalign.shortcuts.rules import by_subgroup
 from lm_eval_idiomalign.shortcuts.selection import selection
-from lm_eval_idiomalign.shortcuts.tally import by_subgroup
 
 _SHARES = (1.0, 0.85, 0.7, 0.55, 0.4, 0.25)
 

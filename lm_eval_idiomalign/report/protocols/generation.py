@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from lm_eval_idiomalign.core.languages import language_name
 from lm_eval_idiomalign.core.rows import Pair
 from lm_eval_idiomalign.core.text import original_wording
 from lm_eval_idiomalign.embedding.loading import PAPER_MODEL
@@ -14,11 +13,13 @@ from lm_eval_idiomalign.generation.metrics import PAPER_METRICS
 from lm_eval_idiomalign.generation.scorer import GenerationEvidence, IdiomScorer
 from lm_eval_idiomalign.report import paper, views
 from lm_eval_idiomalign.report.blocks import Block
-from lm_eval_idiomalign.report.tables import Cell, Table, figure, p_value
+from lm_eval_idiomalign.report.tables import Cell, Columns, Table, figure, p_value
+from lm_eval_idiomalign.results.result import Baselines
 from lm_eval_idiomalign.results.run_result import RunResult
-from lm_eval_idiomalign.results.scored import Scored, Subtasks, everything
+from lm_eval_idiomalign.results.scored import everything
 from lm_eval_idiomalign.tasks.task import Metrics, Rows
 
+FACTS = views.IDIOM_FACTS
 _CONDITIONS = {"nogloss": "No gloss", "gloss": "Gloss"}
 _PAPER_NAMES = ("MeanSim", "Acc@.70", "Acc@.80")
 _FAULTS = {
@@ -29,7 +30,7 @@ _FAULTS = {
 }
 
 
-def baselines(task: Any, rows: Rows) -> dict[str, Subtasks]:
+def baselines(task: Any, rows: Rows) -> Baselines:
     scorer = replace(task.scorer, named={}, embedder=None, key=task.scorer.known_key)
     if task.scorer.judged or not (task.scorer.by_key and scorer.key):
         return {}
@@ -37,21 +38,21 @@ def baselines(task: Any, rows: Rows) -> dict[str, Subtasks]:
     for pair in (pair for pairs in rows.values() for pair in pairs):
         idioms.setdefault(pair.target_lang, []).append(original_wording(pair.target_idiom))
     draw = random.Random(0).choice
-    drawn = {}
-    for subtask, pairs in rows.items():
+
+    def guessing(pairs: Sequence[Pair]) -> Any:
         guesses = [
             GenerationEvidence.of(p, [draw(idioms[p.target_lang])] * len(scorer.conditions)) for p in pairs
         ]
-        drawn[subtask] = Scored.of(task, pairs, scorer.score(pairs, scorer.measure(pairs, guesses), {}))
-    return {"Chance: a random idiom of the language": drawn}
+        return scorer.score(pairs, scorer.measure(pairs, guesses), {})
+
+    return {"Chance: a random idiom of the language": guessing}
 
 
 def blocks(task: Any, outcomes: Sequence[RunResult]) -> list[Block]:
     scorer = replace(task.scorer, key=task.scorer.known_key)
     found: list[Block] = [views.score_table(outcomes, baselines)]
     titles = {metric: f"{metric} by direction" for metric in scorer.compared[: len(scorer.conditions)]}
-    for outcome, maps in views.heat_maps(outcomes, titles).items():
-        found += [_gain(outcome), *maps] if scorer.compared[2:] else maps
+    found += [*map(_gain, outcomes if scorer.compared[2:] else ()), *views.heat_maps(outcomes, titles)]
     # Runs with different embedders share a section, so the paper's metrics stand only beside the embedder.
     papers = {name for name in task.metrics if name.startswith(tuple(PAPER_METRICS))}
     found += [*_paper_layout(outcomes), views.metric_table(outcomes, without=papers)]
@@ -79,33 +80,22 @@ def _not_accepted(scorer: IdiomScorer, row: Pair, evidence: Any, scores: Metrics
 
 def _paper_layout(outcomes: Sequence[RunResult]) -> list[Table]:
     scorer: Any = outcomes[0].task.scorer
-    columns = {
-        f"{_CONDITIONS[condition]}: {title}": (scorer.in_conditions(name)[place], metric)
-        for place, condition in enumerate(scorer.conditions)
-        for (name, metric), title in zip(PAPER_METRICS.items(), _PAPER_NAMES, strict=True)
-    }
-    rows: list[list[Cell]] = [
-        [
-            each.label,
-            *(figure(each.over(name), metric) for name, metric in columns.values()),
-            each.signature["embedder"],
-        ]
-        for each in outcomes
-        if "embedder" in each.signature
-    ]
+    runs = [each for each in outcomes if "embedder" in each.signature]
+    columns: Columns = {"Run": [each.label for each in runs]}
+    terms = {}
+    for place, condition in enumerate(scorer.conditions):
+        for (name, metric), title in zip(PAPER_METRICS.items(), _PAPER_NAMES, strict=True):
+            heading, own = f"{_CONDITIONS[condition]}: {title}", scorer.in_conditions(name)[place]
+            columns[heading], terms[heading] = [figure(each.over(own), metric) for each in runs], metric.about
+    columns["Embedder"] = [each.signature["embedder"] for each in runs]
     note = (
         "They compare an answer with the reference alone. Only the paper's embedder gives the paper's scale."
     )
-    terms = {title: metric.about for title, (_, metric) in columns.items()}
-    return (
-        [Table("The paper's metrics", ["Run", *columns, "Embedder"], rows, note, terms=terms)] if rows else []
-    )
+    return [Table.of("The paper's metrics", columns, note=note, terms=terms)] if runs else []
 
 
 def _gain(outcome: RunResult) -> Table:
-    parts = {"All": everything} | {
-        language_name(target): views.into(target) for target in views.targets(outcome)
-    }
+    parts = {"All": everything} | views.by_target(outcome)
     *_, gain = names = outcome.task.scorer.compared
     rows: list[list[Cell]] = []
     for language, keep in parts.items():

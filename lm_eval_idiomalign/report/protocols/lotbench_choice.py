@@ -5,14 +5,16 @@ from collections.abc import Iterator, Sequence
 from lm_eval_idiomalign.lotbench.choice import CHANCE, ChoiceQuestion
 from lm_eval_idiomalign.report import views
 from lm_eval_idiomalign.report.blocks import Block
+from lm_eval_idiomalign.results.result import Baselines
 from lm_eval_idiomalign.results.run_result import RunResult
-from lm_eval_idiomalign.results.scored import Subtasks, scored_by
 from lm_eval_idiomalign.tasks.evidence import ReplyEvidence
 from lm_eval_idiomalign.tasks.task import Metrics, Rows, Task
 
+FACTS = ("items", "data")
 
-def baselines(task: Task, rows: Rows) -> dict[str, Subtasks]:
-    return {"Chance": scored_by(task, rows, lambda _: CHANCE)}
+
+def baselines(task: Task, rows: Rows) -> Baselines:
+    return {"Chance": lambda questions: [CHANCE] * len(questions)}
 
 
 def blocks(task: Task, outcomes: Sequence[RunResult]) -> list[Block]:

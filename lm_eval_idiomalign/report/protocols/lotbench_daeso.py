@@ -6,22 +6,18 @@ from lm_eval_idiomalign.lotbench.daeso import VerdictEvidence, score_triples
 from lm_eval_idiomalign.lotbench.triples import Triple
 from lm_eval_idiomalign.report import views
 from lm_eval_idiomalign.report.blocks import Block
+from lm_eval_idiomalign.results.result import Baselines
 from lm_eval_idiomalign.results.run_result import RunResult
-from lm_eval_idiomalign.results.scored import Scored, Subtasks, scored_by
 from lm_eval_idiomalign.tasks.task import Metrics, Rows, Task
 
+FACTS = ("protocol", "triples", "labels", "data")
 
-def baselines(task: Task, rows: Rows) -> dict[str, Subtasks]:
-    def always(verdict: str) -> Subtasks:
-        return {
-            subtask: Scored.of(task, own, score_triples(own, [verdict] * len(own)))
-            for subtask, own in rows.items()
-        }
 
+def baselines(task: Task, rows: Rows) -> Baselines:
     return {
-        "Chance": scored_by(task, rows, lambda _: {"acc": 0.5, "balanced_acc": 0.5}),
-        "Always no": always("wrong_both"),
-        "Always yes": always("daeso"),
+        "Chance": lambda triples: [{"acc": 0.5, "balanced_acc": 0.5}] * len(triples),
+        "Always no": lambda triples: score_triples(triples, ["wrong_both"] * len(triples)),
+        "Always yes": lambda triples: score_triples(triples, ["daeso"] * len(triples)),
     }
 
 
