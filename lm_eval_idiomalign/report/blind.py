@@ -1,10 +1,9 @@
 """What a player scores on multiple choice without reading the question."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, lru_cache
-from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -25,7 +24,6 @@ from lm_eval_idiomalign.tasks.task import Rows
 RULE = "Best blind rule"
 CLASSIFIER = "Options-only classifier"
 _FOLDS = 5
-_WORTH_A_PROCESS = 5000
 
 
 class Blind(NamedTuple):
@@ -56,15 +54,15 @@ def _cached(items: tuple[Item, ...]) -> Blind:
 def _method() -> list[str]:
     """Changes with the code that computes the scores."""
     code = [Path(__file__), Path(text.__file__), *sorted(Path(shortcuts.__file__).parent.glob("*.py"))]
-    return [__version__, version("scikit-learn"), *map(file_hash, code)]
+    return [__version__, *map(file_hash, code)]
 
 
 def _computed(items: Sequence[Item]) -> Blind:
     subgroups = sorted(grouped_by(items, lambda item: subgroup(item.target_lang)).items())
     by_rule: dict[str, float] = {}
     rules = {}
-    # The classifier and the rules both hold the interpreter's lock for most of their time.
-    with (ProcessPoolExecutor if len(items) > _WORTH_A_PROCESS else ThreadPoolExecutor)(1) as beside:
+    # The classifier's sparse products leave the interpreter's lock to the rules.
+    with ThreadPoolExecutor(1) as beside:
         classified = beside.submit(classifier_scores, items)
         for name, own in subgroups:
             rules[name], scores = _cross_validated(own)

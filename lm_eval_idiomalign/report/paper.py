@@ -1,6 +1,5 @@
 """The authors' own results (Ye et al., ACL 2026; Tables 3 and 4 of the project page), in percent."""
 
-from lm_eval_idiomalign.generation.metrics import PAPER_METRICS
 from lm_eval_idiomalign.report.tables import Cell, Number, Table
 from lm_eval_idiomalign.tasks.registry import task_named
 
@@ -29,6 +28,10 @@ def multiple_choice() -> Table:
 
 
 def generation() -> Table:
+    from lm_eval_idiomalign.generation.metrics import (
+        PAPER_METRICS,  # Slow, and other reports need none of it.
+    )
+
     columns = [f"{c}: {m}" for c in ("No gloss", "Gloss") for m in PAPER_METRICS]
     terms = {name: task_named("gidiomalign_gen_nogloss").metrics[name].about for name in PAPER_METRICS}
     note = (

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.rows import OPTION_TYPES, Item, OptionType, grouped_by
@@ -13,6 +14,9 @@ from lm_eval_idiomalign.core.text import comparison_form, digest
 from lm_eval_idiomalign.shortcuts.overlap import Ints, coded, runs
 
 FOLDS = 5
+_MOST_STEPS = 30
+_FLAT = 1e-5
+"""A fit ends when no weight has a larger slope, per example."""
 _SPACES = re.compile(r"\s\s+")
 
 
@@ -30,8 +34,9 @@ def classifier_scores(
     reference_first = [kind for kind in OPTION_TYPES if kind in types]
     in_order = sorted(range(len(items)), key=lambda row: items[row].id)
     scores = np.empty(len(items))
-    for rows in grouped_by(in_order, lambda row: items[row].target_lang).values():
-        scores[rows] = _cross_validate([items[row] for row in rows], reference_first, style_only)
+    with threadpool_limits(1):  # On vectors this short, BLAS's threads only wait for each other.
+        for rows in grouped_by(in_order, lambda row: items[row].target_lang).values():
+            scores[rows] = _cross_validate([items[row] for row in rows], reference_first, style_only)
     return scores
 
 
@@ -45,10 +50,9 @@ def folds(items: Sequence[Item]) -> Ints:
 def ngram_features(texts: Sequence[str]) -> Any:
     """A sparse TF-IDF row of character 1- to 3-grams for each text.
 
-    The values are those of scikit-learn's `TfidfVectorizer`, which counts several times more slowly.
+    The values are those of scikit-learn's `TfidfVectorizer`, which takes several times as long.
     """
     from scipy import sparse
-    from sklearn.feature_extraction.text import TfidfTransformer
 
     distinct = [_SPACES.sub(" ", f"^{text}$") for text in dict.fromkeys(texts)]
     counts = []
@@ -56,16 +60,19 @@ def ngram_features(texts: Sequence[str]) -> Any:
         codes, rows = runs(distinct, length)
         ngrams, columns = np.unique(codes, return_inverse=True)
         counts.append(sparse.csr_matrix((np.ones(len(rows)), (rows, columns)), (len(distinct), len(ngrams))))
-    return TfidfTransformer().fit_transform(sparse.hstack(counts, "csr")[coded(texts)])
+    found = sparse.hstack(counts, "csr")[coded(texts)]
+    found.data *= (np.log((1 + len(texts)) / (1 + np.bincount(found.indices))) + 1)[found.indices]
+    found.data /= np.repeat(np.sqrt(np.add.reduceat(found.data**2, found.indptr[:-1])), np.diff(found.indptr))
+    return found
 
 
 def _cross_validate(
     items: Sequence[Item], types: Sequence[OptionType], style_only: bool
 ) -> NDArray[np.float64]:
-    from sklearn.linear_model import LogisticRegression
+    from scipy import sparse
 
     options = [item.options[item.option_types.index(kind)] for item in items for kind in types]
-    features = ngram_features(options)
+    features = sparse.hstack([ngram_features(options), sparse.csr_matrix(np.ones((len(options), 1)))], "csr")
     is_reference = np.arange(len(options)) % len(types) == 0
     texts = coded(comparison_form(option, items[0].target_lang) for option in options) if style_only else None
     places = np.repeat(folds(items), len(types))
@@ -75,10 +82,33 @@ def _cross_validate(
         training = ~held_out if texts is None else ~np.isin(texts, texts[held_out])
         # With nothing to learn from, all options tie and the item scores chance.
         if len(set(is_reference[training])) == 2:
-            # It reads the rows in order. liblinear jumps about, which is slow once they outgrow the cache.
-            model = LogisticRegression(solver="newton-cg")
-            model.fit(features[training], is_reference[training])
-            margins[held_out] = model.decision_function(features[held_out])
+            margins[held_out] = features[held_out] @ fitted(features[training], is_reference[training])
     by_item = margins.reshape(-1, len(types))
     best = by_item == by_item.max(axis=1, keepdims=True)
     return best[:, 0] / best.sum(axis=1)
+
+
+def fitted(features: Any, labels: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """A logistic regression's weights, by Newton's method. The last feature is 1, for the intercept.
+
+    They are those of scikit-learn's `LogisticRegression`, which takes longer to import than this to run.
+    """
+    from scipy.sparse.linalg import LinearOperator, cg
+    from scipy.special import expit
+
+    size, transposed = features.shape[1], features.T
+    weights, penalised = np.zeros(size), np.arange(size) < size - 1
+    weights[-1] = np.log(labels.sum() / (~labels).sum())
+    for _ in range(_MOST_STEPS):
+        chance = expit(features @ weights)
+        slope = transposed @ (chance - labels) + penalised * weights
+        if abs(slope).max() <= _FLAT * len(labels):
+            break
+
+        def curvature(way: Any, spread: Any = chance * (1 - chance)) -> Any:
+            return transposed @ (spread * (features @ way)) + penalised * way
+
+        weights -= cg(
+            LinearOperator((size, size), curvature, dtype=float), slope, atol=np.linalg.norm(slope) / 10
+        )[0]
+    return weights

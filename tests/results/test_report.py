@@ -248,14 +248,6 @@ def test_blind_baselines_are_computed_once_for_the_same_items(tmp_path, monkeypa
         scores(items[1:])
 
 
-@pytest.mark.slow
-def test_a_second_process_gives_the_same_blind_baselines(monkeypatch):
-    items = open_benchmark("demo").mcq()
-    here = blind._computed(items)
-    monkeypatch.setattr(blind, "_WORTH_A_PROCESS", 0)
-    assert blind._computed(items) == here
-
-
 def test_a_sample_is_compared_on_the_shared_items_and_gets_its_own_baselines(world, tmp_path):
     limited = save(tmp_path, chooser("org/strong", 0.8), MCQ, limit=5)
     section = build_report([world.runs["strong"], limited])[0]

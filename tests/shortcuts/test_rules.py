@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.rows import OPTION_TYPES, subgroup
-from lm_eval_idiomalign.shortcuts.classifier import classifier_scores, folds, ngram_features
+from lm_eval_idiomalign.shortcuts.classifier import classifier_scores, fitted, folds, ngram_features
 from lm_eval_idiomalign.shortcuts.rules import SCRIPT_RULE, blind_baselines
 from tests.shortcuts import made
 from tests.shortcuts.independent import narrowings
@@ -133,3 +133,20 @@ def test_ngram_features_are_those_of_scikit_learn():
     for some in (texts, [""]):
         ours, theirs = ngram_features(some), vectoriser.fit_transform(f"^{text}$" for text in some)
         assert (ours @ ours.T).toarray() == pytest.approx((theirs @ theirs.T).toarray())
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_fit_is_that_of_scikit_learn(seed):
+    from scipy import sparse
+    from sklearn.linear_model import LogisticRegression
+
+    rng = random.Random(seed)
+    # Few distinct texts and a plain tell make the weights large, where Newton's steps could overshoot.
+    pool = ["".join(rng.choices("abcdef ", k=rng.randrange(1, 9))) for _ in range(rng.choice([3, 40, 900]))]
+    labels = np.arange(rng.choice([8, 400, 4000])) % 4 == 0
+    features = ngram_features(
+        [rng.choice(pool) + "z" * (right and rng.random() < seed / 5) for right in labels.tolist()]
+    )
+    padded = sparse.hstack([features, np.ones((len(labels), 1))], "csr")
+    due = LogisticRegression(solver="newton-cg", tol=1e-10).fit(features, labels).decision_function(features)
+    assert padded @ fitted(padded, labels) == pytest.approx(due, abs=0.02)
