@@ -11,8 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from lm_eval_idiomalign.attention.batches import batches, columns, over_keys, prefill
-from lm_eval_idiomalign.attention.model import Subject
+from lm_eval_idiomalign.attention.model import Subject, over_keys
 from lm_eval_idiomalign.attention.spans import Encoded, encode
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.rows import Pair
@@ -42,7 +41,7 @@ def likelihoods(subject: Subject, pairs: Sequence[Pair], sets: Heads, batch_size
     for pair, prompt in zip(pairs, prompts, strict=True):
         subject.check_fits(pair.id, len(prompt.ids))
     result = np.empty(sets.shape[:2])
-    for batch in batches(subject, [len(prompt.ids) - prompt.gloss.stop for prompt in prompts], batch_size):
+    for batch in subject.batches([len(prompt.ids) - prompt.gloss.stop for prompt in prompts], batch_size):
         result[batch] = _likelihoods(subject, [prompts[i] for i in batch], sets[batch])
     if not np.isfinite(result).all():
         raise IdiomAlignError("The model's likelihoods overflowed. Pass --dtype float32.")
@@ -53,8 +52,8 @@ def likelihoods(subject: Subject, pairs: Sequence[Pair], sets: Heads, batch_size
 def _likelihoods(subject: Subject, prompts: Sequence[Encoded], sets: Heads) -> NDArray[np.float64]:
     # Nothing changes up to the end of the gloss, so all sets share that part.
     lengths = [prompt.gloss.stop for prompt in prompts]
-    cache, seen = prefill(subject, [prompt.ids[: prompt.gloss.stop] for prompt in prompts])
-    gloss = columns(subject, [prompt.gloss for prompt in prompts], lengths, seen.shape[1])
+    cache, seen = subject.prefill([prompt.ids[: prompt.gloss.stop] for prompt in prompts])
+    gloss = subject.columns([prompt.gloss for prompt in prompts], lengths, seen.shape[1])
     tails = [prompt.ids[prompt.gloss.stop : prompt.reference.stop] for prompt in prompts]
     width = max(map(len, tails))
     # What follows a token cannot reach it, so padding on the right needs no mask.
@@ -99,8 +98,8 @@ def blocked(subject: Subject, heads: Any, gloss: Any, total: int) -> Iterator[No
 def check_blocking(subject: Subject) -> None:
     """Architectures use masks in their own ways, so see that blocking works on this one."""
     ids = subject.tokenizer("To spill the beans is to tell a secret.")["input_ids"]
-    cache, mask = prefill(subject, [ids[:-2]])
-    last = columns(subject, [range(len(ids) - 3, len(ids) - 2)], [len(ids) - 2], len(ids) - 2)
+    cache, mask = subject.prefill([ids[:-2]])
+    last = subject.columns([range(len(ids) - 3, len(ids) - 2)], [len(ids) - 2], len(ids) - 2)
     heads = subject.tensor(subject.head_of % 2 == 0)
     problem = f"The heads of {subject.name} cannot be blocked. Pass --controls 0 to leave out the ablation."
     try:

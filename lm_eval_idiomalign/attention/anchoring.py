@@ -7,8 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from lm_eval_idiomalign.attention.batches import batches, columns, over_keys, prefill
-from lm_eval_idiomalign.attention.model import Subject
+from lm_eval_idiomalign.attention.model import Subject, over_keys
 from lm_eval_idiomalign.attention.spans import Encoded, answer_tokens, decode, encode
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.replies import CUT_MARK
@@ -38,7 +37,7 @@ def anchor(
     for (pair, _), prompt in zip(questions, prompts, strict=True):
         subject.check_fits(pair.id, len(prompt.ids) + max_new_tokens)
     results = {}
-    for batch in batches(subject, [len(prompt.ids) for prompt in prompts], batch_size):
+    for batch in subject.batches([len(prompt.ids) for prompt in prompts], batch_size):
         replies = _generate(subject, [prompts[i] for i in batch], max_new_tokens)
         for i, (ids, masses) in zip(batch, replies, strict=True):
             results[i] = read_reply(subject, questions[i][0], prompts[i], ids, masses)
@@ -67,10 +66,10 @@ def read_reply(subject: Subject, pair: Pair, prompt: Encoded, ids: list[int], ma
 @torch.inference_mode()
 def _generate(subject: Subject, prompts: Sequence[Encoded], limit: int) -> list[tuple[list[int], Masses]]:
     """Generate the replies, reading attention one position at a time so that no square matrix is kept."""
-    cache, mask = prefill(subject, [prompt.ids[:-1] for prompt in prompts])
+    cache, mask = subject.prefill([prompt.ids[:-1] for prompt in prompts])
     lengths = [len(prompt.ids) - 1 for prompt in prompts]
     spans = [prompt.idiom for prompt in prompts], [prompt.gloss for prompt in prompts]
-    marks = torch.stack([columns(subject, span, lengths, mask.shape[1]) for span in spans], 1).float()
+    marks = torch.stack([subject.columns(span, lengths, mask.shape[1]) for span in spans], 1).float()
     tokens = subject.tensor([prompt.ids[-1:] for prompt in prompts])
     rows = list(range(len(prompts)))
     replies: list[list[int]] = [[] for _ in prompts]

@@ -1,12 +1,17 @@
-"""A Hugging Face causal model, and where its attention heads are."""
+"""A Hugging Face causal model: where its attention heads are, and how it reads a batch of prompts."""
 
 import inspect
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from huggingface_hub import try_to_load_from_cache
+from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.signature import Signature
@@ -81,6 +86,49 @@ class Subject:
     def tensor(self, values: Any) -> Any:
         return torch.as_tensor(values, device=self.network.device)
 
+    def batches(self, lengths: Sequence[int], size: int) -> Iterator[list[int]]:
+        """Positions in batches of similar length."""
+        order = sorted(range(len(lengths)), key=lengths.__getitem__)
+        size = size if self.takes_padding else 1
+        return (order[start : start + size] for start in range(0, len(order), size))
+
+    def prefill(self, prompts: Sequence[list[int]]) -> tuple[Any, Any]:
+        """The cache and the mask. Padding is on the left, so that each prompt ends in the last column."""
+        width = max(map(len, prompts))
+        ids = self.tensor([[prompt[0]] * (width - len(prompt)) + prompt for prompt in prompts])
+        mask = self.tensor([[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in prompts])
+        starts = zip(*(prompt[:-1] for prompt in prompts), strict=False)
+        shared = [tokens[0] for tokens in takewhile(lambda tokens: len(set(tokens)) == 1, starts)]
+        cache = self._shared_start(shared, mask) if shared and len(prompts) > 1 else None
+        _, cache, _ = self.forward(ids[:, 0 if cache is None else len(shared) :], mask, cache)
+        return cache, mask
+
+    def _shared_start(self, shared: Sequence[int], mask: Any) -> Any:
+        """The cache of the first `len(shared)` columns, or None if it is more than keys and values."""
+        ids = self.tensor([shared])
+        _, cache, _ = self.forward(ids, torch.ones_like(ids), None)
+        layers = getattr(cache, "layers", [None])
+        if not all(
+            type(layer) in (DynamicLayer, DynamicSlidingWindowLayer)
+            and layer.get_seq_length() == len(shared) == layer.keys.shape[2]
+            for layer in layers
+        ):
+            return None
+        # Each row's start is shifted by its padding. Padding in the middle would upset sliding windows.
+        positions = (mask[:, : len(shared)].cumsum(1) - 1).clamp(min=0)
+        for layer in layers:
+            layer.keys, layer.values = (
+                states[0][:, positions.to(states.device)].transpose(0, 1)
+                for states in (layer.keys, layer.values)
+            )
+        return cache
+
+    def columns(self, spans: Sequence[range], lengths: Sequence[int], width: int) -> Any:
+        """For prompts of these lengths in a context of this width, whether each column is in the span."""
+        index = self.tensor(range(width)) - width + self.tensor(lengths)[:, None]
+        starts, stops = self.tensor([(span.start, span.stop) for span in spans]).T[:, :, None]
+        return (index >= starts) & (index < stops)
+
     @torch.inference_mode()
     def _counts_from_zero(self) -> bool:
         """Whether our position ids are the ones that the model gives itself. RoBERTa's are not."""
@@ -111,6 +159,11 @@ class Subject:
         return modules, [layer.shape[1] for layer in weights]
 
 
+def over_keys(marks: Any, total: int, keys: int) -> Any:
+    """Pad the marks to `total` columns, then keep the last `keys`, as a sliding window does."""
+    return torch.nn.functional.pad(marks, (0, total - marks.shape[-1]))[..., total - keys :]
+
+
 def load_subject(
     name: str,
     *,
@@ -120,9 +173,6 @@ def load_subject(
     trust_remote_code: bool = False,
 ) -> Subject:
     """`name` is a Hub id with an optional `@revision`, or a folder."""
-    from huggingface_hub import try_to_load_from_cache
-    from transformers import AutoModelForCausalLM, AutoTokenizer
-
     folder = Path(name).expanduser()
     source, _, revision = (str(folder), "", "") if folder.is_dir() else name.partition("@")
     device = device or ("cuda" if torch.cuda.is_available() else "cpu")

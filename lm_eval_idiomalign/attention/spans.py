@@ -19,21 +19,16 @@ class Encoded(NamedTuple):
     """Empty unless the reference follows the prompt."""
 
 
-def frame(tokenizer: Any, text: str, chat: bool) -> str:
-    if not chat:
-        return text
-    messages = [{"role": "user", "content": text}]
-    return tokenizer.apply_chat_template(
-        messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
-    )
-
-
 def encode(
     tokenizer: Any, pair: Pair, condition: Condition, *, chat: bool, answered: bool = False
 ) -> Encoded:
     """The prompt's tokens and, if `answered`, the reference's after them."""
     prompt = build_prompt(pair, condition)
-    framed = frame(tokenizer, prompt.text, chat)
+    framed, messages = prompt.text, [{"role": "user", "content": prompt.text}]
+    if chat:
+        framed = tokenizer.apply_chat_template(
+            messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
+        )
     shift = framed.find(prompt.text)
     if shift < 0:
         raise IdiomAlignError(

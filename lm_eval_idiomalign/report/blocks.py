@@ -2,6 +2,8 @@
 
 import base64
 import hashlib
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from itertools import chain
@@ -14,13 +16,13 @@ from markupsafe import Markup
 from lm_eval_idiomalign import __version__
 from lm_eval_idiomalign.core.text import one_line
 from lm_eval_idiomalign.report import tables
-from lm_eval_idiomalign.report.charts import Chart, tick_text
-from lm_eval_idiomalign.report.tables import Table
+from lm_eval_idiomalign.report.tables import Number, Table
 from lm_eval_idiomalign.tasks.task import Task
 
 MAX_LISTED = 50_000_000
 """Characters in one listing of a page."""
 _LEAST_KEPT = 400
+_TICKS = 6
 TERMS = {
     "Gloss": "A dictionary's definition of the source idiom, in English.",
     "Opaque": "Matching word for word gets at most one of the four items of this set.",
@@ -78,8 +80,54 @@ class Listing:
             self,
             rows=list(map(cut, self.rows)),
             details=[list(map(cut, detail)) for detail in self.details],
-            note=f"{self.note} {note}".strip(),
+            note=note,
         )
+
+
+@dataclass
+class Chart:
+    """The page and the exported figures draw the same data."""
+
+    title: str
+    x_label: str
+    y_label: str
+    lines: dict[str, list[tuple[float, Number]]]
+    """Each line's points, from left to right. A number's interval is drawn as a bar."""
+    levels: dict[str, float] = field(default_factory=dict)
+    """Dashed lines across the chart."""
+    y_range: tuple[float, ...] = ()
+    """Values that the axis must reach."""
+    x_names: Sequence[str] = ()
+    """Names for the places 0, 1, 2 and so on. The points are then not joined."""
+
+    @property
+    def x_labels(self) -> dict[float, str]:
+        if self.x_names:
+            return {-0.5: "", **dict(enumerate(self.x_names)), len(self.x_names) - 0.5: ""}
+        return {x: _tick_text(x) for x in _ticks([x for line in self.lines.values() for x, _ in line], 1)}
+
+    @property
+    def y_ticks(self) -> list[float]:
+        numbers = [number for line in self.lines.values() for _, number in line]
+        values = [y for number in numbers for y in (number.value, *(number.bounds or ()))]
+        return _ticks([*values, *self.levels.values(), *self.y_range], least=10 ** -numbers[0].decimals)
+
+
+def _ticks(values: list[float], least: float) -> list[float]:
+    """Round numbers that enclose `values`, at least `least` apart."""
+    low, high = min(values), max(values)
+    rough = max((high - low) / _TICKS, least)
+    power = 10 ** math.floor(math.log10(rough))
+    step = next(power * times for times in (1, 2, 5, 10) if power * times >= rough)
+    first = math.floor(low / step)
+    return [round(n * step, 9) for n in range(first, max(math.ceil(high / step), first + 1) + 1)]
+
+
+def _tick_text(value: float) -> str:
+    for size, suffix in ((1e9, "B"), (1e6, "M"), (1e4, "k")):
+        if abs(value) >= size:
+            return f"{value / (1e3 if suffix == 'k' else size):g}{suffix}"
+    return f"{value:,g}"
 
 
 @dataclass
@@ -130,7 +178,7 @@ def render(template: str, **values: Any) -> str:
     environment.filters.update(
         data_url=_data_url,
         line=one_line,
-        tick=tick_text,
+        tick=_tick_text,
         inert_json=_inert_json,
         slug=tables.slug,
         export=tables.export,

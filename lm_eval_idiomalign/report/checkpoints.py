@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.text import shortened
-from lm_eval_idiomalign.report.charts import Chart
+from lm_eval_idiomalign.report.blocks import Chart
 from lm_eval_idiomalign.report.findings import headline
 from lm_eval_idiomalign.report.naming import MAX_NAME, model_names, whole_name
 from lm_eval_idiomalign.report.tables import Table, count

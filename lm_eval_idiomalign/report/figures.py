@@ -11,8 +11,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.image import imread
 
-from lm_eval_idiomalign.report.blocks import Block, Picture
-from lm_eval_idiomalign.report.charts import Chart
+from lm_eval_idiomalign.report.blocks import Block, Chart, Picture
 from lm_eval_idiomalign.report.tables import Number, Table
 
 _COLOURS = ("#2f74b8", "#d9622b", "#e8b339", "#9668b8", "#98a1ae", "#2b9a7b")

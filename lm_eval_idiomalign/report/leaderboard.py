@@ -46,20 +46,17 @@ def build_site(
             hint = "\nNothing was written. --skip-invalid builds the site from the others." if listed else ""
             raise IdiomAlignError("\n".join(faults) + hint)
         boards = build_boards(listed)
+        menu = sorted({view for board in boards for view in board.views} - {ALL})
         page = pages.render(
             "leaderboard.html",
             title="G-IdiomAlign and LoTbench leaderboard",
             boards=boards,
-            views=[ALL, *sorted({view for board in boards for view in board.views} - {ALL}, key=_menu_order)],
+            views=[ALL, *sorted(menu, key=lambda view: view.startswith("From"))],
             paper=Section("Reported in the paper", [paper.multiple_choice(), paper.generation()]),
         )
         (staging / "index.html").write_text(page, "utf-8", "replace")
         (staging / SCHEMA).write_bytes(schema())
     return listed, faults
-
-
-def _menu_order(view: str) -> tuple[bool, str]:
-    return view.startswith("From"), view
 
 
 def build_boards(listed: Sequence[Verified]) -> list[Board]:

@@ -163,17 +163,13 @@ def _about_runs(group: Sequence[RunResult]) -> Iterator[str]:
 def _not_compared(group: Sequence[RunResult], everyone: Sequence[RunResult]) -> Iterator[str]:
     first = group[0]
     same_task = [other for other in everyone if other.task.name == first.task.name]
-    apart: dict[str, list[str]] = {}
     labels = {outcome.label for outcome in group}
     others = [other for other in same_task if other not in group]
-    for other in others:
-        if wordings.measure_but_wording(other) != wordings.measure_but_wording(first):
-            why = differing(first, other, first.measure | other.measure)
-            name = f"Another run of {other.label}" if other.label in labels else other.label
-            apart.setdefault(why, []).append(name)
-    for why, names in apart.items():
+    apart = [o for o in others if wordings.measure_but_wording(o) != wordings.measure_but_wording(first)]
+    for why, own in grouped_by(apart, lambda o: differing(first, o, first.measure | o.measure)).items():
+        names = (f"Another run of {o.label}" if o.label in labels else o.label for o in own)
         yield f"{', '.join(names)} cannot be compared with the runs in this section: {why}."
-    if len(others) > sum(map(len, apart.values())):
+    if len(others) > len(apart):
         yield "Runs in another wording are another measure, so they have sections of their own."
     if absent := sorted({other.model for other in everyone} - {other.model for other in same_task}):
         yield f"Cannot be compared here, having no run of this task: {', '.join(absent)}."

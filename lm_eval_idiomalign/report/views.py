@@ -11,8 +11,7 @@ from lm_eval_idiomalign.core.rows import Row
 from lm_eval_idiomalign.core.signature import Signature
 from lm_eval_idiomalign.core.text import one_line, shortened
 from lm_eval_idiomalign.judge.check import FIELD, OFF, judge_figures
-from lm_eval_idiomalign.report.blocks import Block, Listing
-from lm_eval_idiomalign.report.charts import Chart
+from lm_eval_idiomalign.report.blocks import Block, Chart, Listing
 from lm_eval_idiomalign.report.naming import MAX_NAME, framing_gap
 from lm_eval_idiomalign.report.tables import Cell, Columns, Number, Table, count, figure, meaning, percent
 from lm_eval_idiomalign.results.comparing import ALL, SIDES, language_parts
@@ -199,7 +198,6 @@ def listing(
     title: str,
     columns: list[str],
     filters: Sequence[str],
-    note: str = "",
     detail_columns: Sequence[str] = (),
     *,
     folded: Sequence[str] = (),
@@ -226,7 +224,7 @@ def listing(
     if "Options" not in columns and hasattr(example, "options"):
         after["Options"] = lambda row: _lettered(first, row)
 
-    found = Listing(title, [*before, *columns, *after], [], note, pictures=dict(pictures or {}))
+    found = Listing(title, [*before, *columns, *after], [], pictures=dict(pictures or {}))
     found.filters = [n for n, name in enumerate(found.columns) if name in (*before, *filters)]
     found.folded = [n for n, name in enumerate(found.columns) if name in (*after, *folded)]
     found.detail_columns = list(detail_columns)

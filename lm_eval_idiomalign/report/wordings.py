@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from lm_eval_idiomalign.core.rows import grouped_by
 from lm_eval_idiomalign.core.signature import Signature, format_signature
 from lm_eval_idiomalign.core.text import one_line
 from lm_eval_idiomalign.report import comparisons, views
@@ -20,15 +21,12 @@ Answers = dict[tuple[str, int], object]
 
 def sections(outcomes: Sequence[RunResult]) -> Iterator[Section]:
     """One for each model and task that has runs in several wordings."""
-    families: dict[tuple[object, ...], dict[str, RunResult]] = {}
-    for outcome in outcomes:
-        runs, wording = families.setdefault(family(outcome), {}), _wording(outcome)
-        # Of two runs in one wording the larger counts, and then the later.
-        if wording not in runs or outcome.size >= runs[wording].size:
-            runs[wording] = outcome
-    for runs in families.values():
+    # Of two runs in one wording the larger counts, and then the later.
+    by_size = (sorted(own, key=lambda each: each.size) for own in grouped_by(outcomes, family).values())
+    families = [{_wording(run): run for run in own} for own in by_size]
+    for runs in families:
         ordered = sorted(runs.values(), key=lambda each: (_wording(each) != _OWN, _wording(each)))
-        alone = (run for own in families.values() if len(own) == 1 for run in own.values())
+        alone = (run for own in families if len(own) == 1 for run in own.values())
         left_out = [note for run in alone if _wording(run) not in runs for note in _apart(ordered[0], run)]
         if len(runs) > 1 or (left_out and _OWN in runs):
             yield _section(ordered, left_out)

@@ -58,8 +58,6 @@ everything = between()
 
 
 def only(subtasks: Subtasks, keep: Keep) -> Subtasks:
-    if keep is everything:
-        return subtasks
     kept = {}
     for name, subtask in subtasks.items():
         wanted = {direction for direction in subtask.directions if keep(*direction)}

@@ -14,8 +14,7 @@ from lm_eval_idiomalign.lotbench.rules import signed_rules
 from lm_eval_idiomalign.lotbench.task import GameEvidence
 from lm_eval_idiomalign.lotbench.transcripts import Puzzle, Round, Rules
 from lm_eval_idiomalign.report import views
-from lm_eval_idiomalign.report.blocks import Block
-from lm_eval_idiomalign.report.charts import Chart
+from lm_eval_idiomalign.report.blocks import Block, Chart
 from lm_eval_idiomalign.report.tables import Cell, Number, Table, count
 from lm_eval_idiomalign.results.result import Baselines
 from lm_eval_idiomalign.results.run_result import RunResult
@@ -43,7 +42,7 @@ def blocks(task: Task, outcomes: Sequence[RunResult]) -> list[Block]:
         found += [chart, table]
     pictures = _pictures(outcomes) if task.prompt.pictures else None
     return found + views.listing(
-        outcomes, _episodes, "Transcripts", _COLUMNS, ["Outcome"], "", _ROUND_COLUMNS, pictures=pictures
+        outcomes, _episodes, "Transcripts", _COLUMNS, ["Outcome"], _ROUND_COLUMNS, pictures=pictures
     )
 
 
