@@ -1,11 +1,14 @@
-"""`report`, `submit`, `verify` and `leaderboard` on complete runs of `gidiomalign_mcq_ll`.
+"""`report`, `compare`, `submit`, `verify` and `leaderboard` on complete runs of `gidiomalign_mcq_ll`.
 
 The run is the harness's own, by `--model dummy` on IDIOMALIGN_DATA. The scale is the number of runs in
 the report and of submissions verified and ranked; each is a copy of that run. There is no baseline.
-A submission is of one run, so `submit` does not grow.
+A submission is of one run, so `submit` does not grow. `compare` takes two runs, so for it the scale
+multiplies their items.
 Each row times the real command, start-up included. The first on some data computes the blind baselines.
 """
 
+import json
+import re
 import shutil
 import subprocess
 import sys
@@ -33,6 +36,24 @@ def _write_inputs(folder: Path) -> None:
     submit(folder / "run", folder / "submission", Sources())
 
 
+def _enlarged(run: Path, scale: int) -> Path:
+    """A copy of `run` with each item `scale` times over, under new ids."""
+    large = run.with_name(f"items-{scale}")
+    if large.exists():
+        return large
+    for path in shutil.copytree(run, large).rglob("*.json*"):
+        if path.suffix == ".json":
+            results = json.loads(path.read_bytes())
+            for counts in results["n-samples"].values():
+                counts.update({key: count * scale for key, count in counts.items()})
+            path.write_text(json.dumps(results))
+        else:
+            samples = path.read_bytes()
+            copies = (re.sub(rb'("(?:pair_)?id": ")', rb"\g<1>%d-" % n, samples) for n in range(scale))
+            path.write_bytes(b"".join(copies))
+    return large
+
+
 def _run(command: str, inputs: list[Path]) -> None:
     name, *options = command.split()
     program = Path(sys.executable).with_name("idiomalign")
@@ -55,9 +76,11 @@ def rows(scale: int) -> Iterator[Row]:
             if not path.exists():
                 shutil.copytree(folder / kind, path)
     runs, submissions = copies.values()
-    for name, paths in (("report", runs), ("leaderboard", submissions)):
-        yield Row(f"`idiomalign {name}`, first on this data", partial(_side, name, paths))
+    for name, paths, goal in (("report", runs, 2.0 * scale), ("leaderboard", submissions, None)):
+        yield Row(f"`idiomalign {name}`, first on this data", partial(_side, name, paths), max_seconds=goal)
         yield Row(f"`idiomalign {name}`", partial(_side, name, paths, cached=True), max_seconds=3.0 * scale)
     yield Row("`idiomalign report --tables`", partial(_side, "report --tables tables", runs, cached=True))
+    both = [_enlarged(folder / "run", scale)] * 2
+    yield Row("`idiomalign compare`", partial(_side, "compare", both), max_seconds=2.0 * scale)
     yield Row("`idiomalign submit`", partial(_side, "submit --out submission", runs[:1]))
     yield Row("`idiomalign verify`", partial(_side, "verify", submissions))
