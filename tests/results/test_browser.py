@@ -267,7 +267,7 @@ def test_the_first_screen_has_the_chart_and_the_directions_are_folded(visit, bal
     expect(chart.locator("circle")).to_have_count(2 * (1 + 9))
     if page.viewport_size["width"] > 1000:
         expect(chart.locator("svg")).to_be_in_viewport(ratio=1)
-    expect(page.locator("figure", has_text="by language: org/m0").locator("tbody tr")).to_have_count(9)
+    expect(page.locator("figure", has_text="against org/m0 (B)").first.locator("tbody tr")).to_have_count(9)
     expect(page.locator(".heat").first).to_be_hidden()
     page.get_by_text("Each language and direction").click()
     expect(page.locator(".heat").first).to_be_visible()

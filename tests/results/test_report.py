@@ -366,3 +366,11 @@ def test_a_score_on_some_directions_is_not_given_as_the_whole_tasks(world, tmp_p
     assert "It is clearly behind" in section.findings[0]
     marked = [(row[1], row[2].endswith(" in 1 of the task's directions")) for row in section.summary]
     assert marked == [("org/weak", False), ("org/part", True)]
+
+
+@pytest.mark.slow
+def test_the_additional_languages_warn_of_their_references(release, tmp_path, caplog):
+    data = {"idiomalign_data": str(release), "idiomalign_embedder": "none"}
+    path = save(tmp_path, writer("org/writer"), "gidiomalign_gen_extra", data, limit=2)
+    for said in (caplog.text, " ".join(build_report([path])[0].warnings)):
+        assert "Many references of the additional languages are wrong" in said
