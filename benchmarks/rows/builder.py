@@ -8,6 +8,7 @@ ours. The alignment row times a real one. The workbook accepts nine pairs in ten
 
 import csv
 import random
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -50,15 +51,24 @@ def _idiomalign(folder: Path, command: str) -> Job:
 
     from idiomalign_builder.alignment import vectors
     from idiomalign_builder.sets import making
-    from lm_eval_idiomalign.cli.main import app
+    from lm_eval_idiomalign.cli.main import main
     from lm_eval_idiomalign.embedding import Embedder
 
     hashed = HashingVectorizer(n_features=384, analyzer=str.split, alternate_sign=False).transform
     words = Embedder("words", "1", lambda texts: iter([(range(len(texts)), hashed(texts).toarray())]))
     for module in (vectors, making):
         setattr(module, "load_embedder", lambda spec: words)  # noqa: B010
-    arguments = [part.replace("{}", str(folder)) for part in command.split()]
-    return lambda: app(arguments, standalone_mode=False)
+
+    def job() -> None:
+        """Through `main`, which sets up the garbage collector as a user's command has it."""
+        sys.argv = ["idiomalign", *(part.replace("{}", str(folder)) for part in command.split())]
+        try:
+            main()
+        except SystemExit as ending:
+            if ending.code:
+                raise
+
+    return job
 
 
 def _decide(workbook: Path) -> None:
