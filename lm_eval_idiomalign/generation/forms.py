@@ -24,20 +24,26 @@ _FILLERS = {
 _FILLER_WORDS = {lang: frozenset(words.split()) for lang, words in _FILLERS.items()}
 # The verbs that one dictionary puts in the headword and the next leaves out.
 _LIGHT_VERB = {
-    "en": r"^(?:to )?(?:(?:be|have) )?",
-    "de": r" (?:sein|haben)$",
-    "es": r"^(?:ser|estar|tener) ",
-    "fi": r"^olla ",
-    "fr": r"^(?:être|avoir) ",
-    "pl": r"^(?:być|mieć) ",
-    "pt": r"^(?:ser|estar|ter) ",
+    lang: regex.compile(pattern)
+    for lang, pattern in {
+        "en": r"^(?:to )?(?:(?:be|have) )?",
+        "de": r" (?:sein|haben)$",
+        "es": r"^(?:ser|estar|tener) ",
+        "fi": r"^olla ",
+        "fr": r"^(?:être|avoir) ",
+        "pl": r"^(?:być|mieć) ",
+        "pt": r"^(?:ser|estar|ter) ",
+    }.items()
 }
 _ATTACHED = {
-    "de": r"(?<=\w{3})t\b",  # A verb's ending, which the stemmer leaves.
-    "en": r"'s\b",
-    "es": r"(?<=[aeií]r)(?:se|le)\b| (?:a|de) alguien\b",
-    "fr": r"\b[lsmt]'| (?:à|de) quelqu'un\b| quelque chose\b",
-    "pt": r" (?:a|de) alguém\b",
+    lang: regex.compile(pattern)
+    for lang, pattern in {
+        "de": r"(?<=\w{3})t\b",  # A verb's ending, which the stemmer leaves.
+        "en": r"'s\b",
+        "es": r"(?<=[aeií]r)(?:se|le)\b| (?:a|de) alguien\b",
+        "fr": r"\b[lsmt]'| (?:à|de) quelqu'un\b| quelque chose\b",
+        "pt": r" (?:a|de) alguém\b",
+    }.items()
 }
 _FREE_ORDER = ("de", "fi", "pl")
 """Here the verb may stand at either end."""
@@ -77,8 +83,8 @@ def _words(text: str, lang: str) -> tuple[str, ...]:
     if lang == "ja":
         form = _JAPANESE_ENDING.sub(lambda end: "ない" if _JAPANESE_NEGATION.search(end[0]) else "", form)
         return (hiragana(form),) if form else ()
-    bare = regex.sub(_LIGHT_VERB[lang], "", form) if lang in _LIGHT_VERB else form
-    bare = regex.sub(_ATTACHED[lang], "", bare) if lang in _ATTACHED else bare
+    bare = _LIGHT_VERB[lang].sub("", form) if lang in _LIGHT_VERB else form
+    bare = _ATTACHED[lang].sub("", bare) if lang in _ATTACHED else bare
     words = [word for word in bare.split() if word not in _FILLER_WORDS.get(lang, ())]
     if len(words) < 2:  # "Have it" is not "be it", and "the man" is not "a man".
         words = (form.removeprefix("to ") if lang == "en" else form).split()

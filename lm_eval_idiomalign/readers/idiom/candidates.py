@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from enum import IntEnum
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import regex
@@ -76,6 +76,7 @@ def _in_lines(text: str, pair: Pair) -> Iterator[Candidate]:
             rank = Rank.LATER
 
 
+@lru_cache(maxsize=64)  # Each line is asked twice.
 def _announces(line: str) -> bool:
     """Whether the line is a lead-in or a heading, such as "Here is the idiom:" or "Spanish idiom"."""
     if line.rstrip("*_ ").endswith((":", "：")):

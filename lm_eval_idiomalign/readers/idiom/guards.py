@@ -57,7 +57,6 @@ def echoes(answer: str, gloss: str) -> bool:
     return bool(own) and own <= copies
 
 
-@lru_cache(maxsize=1 << 12)  # Each guard asks it of the same answer, reference, source and gloss.
 def core(text: str, lang: str = "en") -> str:
     """Folded, and in English without the word that dictionaries put before a phrase."""
     form = comparison_form(text, lang)

@@ -3,6 +3,7 @@
 import contextlib
 import json
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import regex
@@ -121,6 +122,7 @@ def trimmed(text: str) -> str:
     return text
 
 
+@lru_cache(maxsize=64)  # Each step asks it of the same line.
 def _outside_brackets(line: str) -> str:
     """Hides what is in brackets, and keeps the offsets."""
     return _BRACKETS.sub(lambda match: "\0" * len(match[0]), line)
