@@ -151,7 +151,8 @@ class RunResult(TaskResult):
         # Subtasks share pairs, so their errors cannot be combined without the items.
         means = {subtask: found.mean for subtask in subtasks if (found := self.run.reported(subtask, metric))}
         weights = {subtask: self.run.raw.counts[subtask].effective if weighted else 1 for subtask in means}
-        return Interval(sum(means[k] * weights[k] for k in means) / sum(weights.values())) if means else None
+        total = math.fsum(means[k] * weights[k] for k in means)
+        return Interval(total / sum(weights.values())) if means else None
 
     def own_folder(self, setting: str) -> list[str]:
         """The folder that the run names, if any. It may be a stranger's run, so it names nothing to fetch."""
