@@ -78,7 +78,11 @@ class Timer:
                 ours.append(time())
             if 0 < len(theirs) < self._repeats:
                 theirs.append(time(label))
-        return _compared(row, label, theirs, ours)
+        line = _compared(row, label, theirs, ours)
+        if row.agreement and len(trials) > 1:  # How far the baseline's own variants lie apart.
+            among = row.agreement(*(trial.result for trial in list(trials.values())[:2]))
+            return Line([*line.cells[:-1], f"{line.cells[-1]}; between the baselines, {among}"], line.ok)
+        return line
 
     def grow(self, module: str, index: int, row: Row) -> Line:
         runs = [[measure(module, size, index) for size in (1, self._scale)] for _ in range(self._repeats)]

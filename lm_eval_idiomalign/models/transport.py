@@ -31,31 +31,28 @@ class Transport:
             raise IdiomAlignError(
                 "The model's arguments need a base_url such as http://localhost:8000/v1/chat/completions."
             )
-        self.url, self._session = url, requests.Session()
-        self._options = self._session.merge_environment_settings(url, {}, False, verify, None)
+        self.url, self._adapter = url, HTTPAdapter(pool_maxsize=connections)
+        self._options = requests.Session().merge_environment_settings(url, {}, False, verify, None)
         if self._options["verify"] is True:  # The system's authorities, where Python knows them.
             self._options["verify"] = ssl.get_default_verify_paths().cafile or True
-        self._session.trust_env = False  # A login in .netrc would replace the key.
-        self._session.headers.update(headers)
-        for scheme in ("http://", "https://"):
-            self._session.mount(scheme, HTTPAdapter(pool_maxsize=connections))
+        every = {**requests.utils.default_headers(), **headers}
+        self._post = requests.Request("POST", url, every).prepare()
+        self._models = requests.Request("GET", urljoin(url, "../../api/ps"), every).prepare()
 
     def ollama_window(self, model: str | None) -> int | None:
         """The window with which Ollama has loaded a model. None if a gateway in front of it does not say."""
-        url = urljoin(self.url, "../../api/ps")
         with suppress(requests.RequestException, LookupError, TypeError):
-            found = self._session.get(url, timeout=_TIME_TO_CONNECT, allow_redirects=False, **self._options)
+            found = self._adapter.send(self._models, timeout=_TIME_TO_CONNECT, **self._options)
             windows = {each["name"]: each["context_length"] for each in found.json()["models"]}
             return int(windows.get(model) or windows[f"{model}:latest"])
         return None
 
     def post(self, body: Mapping[str, Any], seconds: float) -> Any:
         """The decoded response. Raises `Fault` if it is an error, or is not JSON."""
-        timeout = min(seconds, _TIME_TO_CONNECT), seconds
-        # A redirect would take the key along.
-        response = self._session.post(
-            self.url, json=body, timeout=timeout, allow_redirects=False, **self._options
-        )
+        request, timeout = self._post.copy(), (min(seconds, _TIME_TO_CONNECT), seconds)
+        request.prepare_body(None, None, body)
+        # Not through a session: a redirect would take the key along, and a login in .netrc would replace it.
+        response = self._adapter.send(request, timeout=timeout, **self._options)
         text = response.content.decode(errors="replace")
         if response.status_code >= 300:
             raise read_error(response.status_code, text, response.headers)

@@ -44,7 +44,7 @@ class ServerCall(BatchCall):
         lm, poster = self.lm, compat.stock_class(self.lm, "model_call")
         gateway = headers_from(f"{role or 'IDIOMALIGN'}_HEADERS")
         self._headers = _headers(back_end)
-        self._adjuster = Adjuster()
+        self._adjuster, self._hide = Adjuster(), hider()
         self._dispatcher = self.dispatcher(threads=bool(poster) or compat.asked_concurrency(lm) > 1)
         builder = compat.stock_class(lm, "_create_payload")
         self._own_body = _BODIES.get(builder)
@@ -150,10 +150,10 @@ class ServerCall(BatchCall):
         own_reader = not compat.stock_class(self.lm, "parse_generations")
         reply, text = None, ""
         if is_message or "choices" in fields or fields.get("error") or not own_reader:
-            reply = (chat.read_anthropic if is_message else chat.read_openai)(response)
+            reply = (chat.read_anthropic if is_message else chat.read_openai)(response, self._hide)
         with suppress(LookupError, TypeError, ValueError, AttributeError):
             [parsed] = self.lm.parse_generations(outputs=response) if own_reader else [""]
-            text = parsed and hider()(parsed.encode(errors="replace").decode())
+            text = parsed and self._hide(parsed.encode(errors="replace").decode())
         if reply is None:
             if not (text and text.strip()):
                 raise Fault("passing", f"a response that holds no reply: {response}")
