@@ -1,5 +1,6 @@
 """The keys and values of replies that began together, held so that a step copies none of them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
 
@@ -9,7 +10,7 @@ from lm_eval_idiomalign.inference.attention import Layer, additive_mask
 from lm_eval_idiomalign.inference.drafts import LONGEST_DRAFT
 from lm_eval_idiomalign.inference.prefill import Prefiller
 
-_LEAST_ROOM = 16
+_LEAST_ROOM = 32
 
 
 def _columns(layer: Layer, length: int) -> int:
@@ -44,11 +45,14 @@ class Cohort:
             return
         caches, tensor = self._prefiller.cache, self._prefiller.model.tensor
         if not self.buffers:  # Not before: replies that were drafted whole never need room.
+            shapes = []
             for layer, start, cache in zip(self._layers, self.shared, caches, strict=True):
                 heads, size = cache.shape[2:]
-                width = _columns(layer, self._longest - start)
-                self.buffers.append(cache.new_empty(2, self._most_replies, heads, width, size))
+                shapes.append((2, self._most_replies, heads, _columns(layer, self._longest - start), size))
                 self.prefixes.append(cache[:, tensor(paths[0][:start])].transpose(1, 2)[:, None].contiguous())
+            # One block goes back to the system when it is freed. Many small ones leave holes in the heap.
+            sizes = list(map(math.prod, shapes))
+            self.buffers = list(map(torch.Tensor.view, caches[0].new_empty(sum(sizes)).split(sizes), shapes))
         longest = max(map(len, paths))
         padded = tensor([path + path[:1] * (longest - len(path)) for path in paths])
         last = tensor([len(path) - 1 for path in paths])[:, None]
