@@ -34,7 +34,8 @@ def _tasks() -> Iterator[str]:
         ["Task", "What it is", "Needs", "Ranked by", "Subtasks", "Scoring version"],
         (
             [
-                *(f"`{task.name}`", task.about, _NEEDS[task.prompt.kind], f"`{task.headline}`"),
+                *(f"`{task.name}`", task.about, _NEEDS[task.prompt.kind]),
+                f"`{task.headline}`" if task.scorer.ranked else "A judge, if you name one",
                 *(str(len(task.data.released(task.name))), str(task.scorer.version)),
             ]
             for task in all_tasks()
