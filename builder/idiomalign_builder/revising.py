@@ -1,7 +1,6 @@
 """Taking new pairs and people's decisions into a dataset, and rebuilding what depends on them."""
 
 import heapq
-import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -21,13 +20,11 @@ from idiomalign_builder.sources.decisions import (
     reviewed,
 )
 from idiomalign_builder.sources.lexicon import PairKey, Seat, both_keys, idiom_key, pair_key, paired, seats
-from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.errors import IdiomAlignError, log
 from lm_eval_idiomalign.core.rows import Item, MatchItem, Pair, with_confirmed, with_original_wording
 from lm_eval_idiomalign.data.sets import arrangement_of, match_items
 from lm_eval_idiomalign.shortcuts.clean import clean_items
 from lm_eval_idiomalign.shortcuts.layouts import arranged
-
-_log = logging.getLogger(__name__)
 
 
 def revised(
@@ -96,7 +93,7 @@ def _sets(
     try:
         return make_sets(pairs, lambda: set_embedders(embedder), keep)
     except IdiomAlignError as error:
-        _log.warning(
+        log.warning(
             "No new balanced sets were made. %s\nThen `idiomalign build --extend DIR --out DIR` adds them.",
             error,
         )

@@ -6,7 +6,7 @@ import sys
 import typer
 
 from lm_eval_idiomalign import __version__
-from lm_eval_idiomalign.cli import attention, audit, check_judge, dataset, lotbench, offline, results
+from lm_eval_idiomalign.cli import attention, audit, dataset, lotbench, offline, results
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.secrets import hide_in_error, raise_hidden
 
@@ -31,7 +31,7 @@ def _options(
     """Build, audit and report on G-IdiomAlign and LoTbench. Models are evaluated with `lm_eval`."""
 
 
-for _module in (dataset, audit, attention, check_judge, lotbench, offline, results):
+for _module in (dataset, audit, attention, lotbench, offline, results):
     _module.add_commands(app)
 
 

@@ -1,8 +1,9 @@
-"""`idiomalign plan`, `export` and `score`. Options that `lm_eval` has too are spelt as there."""
+"""`idiomalign plan`, `export`, `score` and `check-judge`. Options of `lm_eval` are spelt as there."""
 
 import json
 import re
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -164,6 +165,28 @@ def _value(text: str) -> Any:
     return {"true": True, "false": False, "none": None}.get(text.lower(), text)
 
 
+def check_judge(
+    judge: Annotated[str | None, typer.Option(help="Like --model. Default: IDIOMALIGN_JUDGE.")] = None,
+    judge_args: JudgeArgs = None,
+    data: Dataset = None,
+) -> None:
+    """Measure a judge of generated idioms on labelled answers that its check does not use."""
+    from lm_eval_idiomalign.core.settings import setting
+    from lm_eval_idiomalign.data.benchmark import open_benchmark
+    from lm_eval_idiomalign.generation.judge import agreement, check_sample, checks_on, read_judge
+    from lm_eval_idiomalign.harness.back_ends import adapter
+    from lm_eval_idiomalign.judge.opening import open_judge
+    from lm_eval_idiomalign.models.model import Session
+
+    given = {"idiomalign_judge": judge, "idiomalign_judge_args": judge_args, "idiomalign_data": data}
+    spec = read_judge(given)._replace(checked=False)
+    benchmark = open_benchmark(setting("idiomalign_data", given))
+    session = Session.named(adapter, ("check-judge", repr(spec)))
+    opened = open_judge(spec, session, partial(check_sample, benchmark))
+    print(agreement(opened.decider, checks_on(benchmark, "held_out")))
+    session.store.finish()
+
+
 def add_commands(app: typer.Typer) -> None:
-    for command in (plan, export, score):
+    for command in (plan, export, score, check_judge):
         app.command()(command)

@@ -1,6 +1,9 @@
-"""Errors that users can act on."""
+"""Errors and warnings that users can act on."""
 
+import logging
 from importlib.util import find_spec
+
+log = logging.getLogger("lm_eval.idiomalign")  # Under the harness's own logger, so that --verbosity applies.
 
 
 class IdiomAlignError(ValueError):

@@ -1,7 +1,7 @@
 """Settings: each is a key of `lm_eval --metadata` and an environment variable, and the flag wins."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -58,14 +58,20 @@ def switch(key: str, metadata: Mapping[str, Any] | None = None) -> bool | None:
     return word in ("yes", "true", "on", "1")
 
 
-def share(key: str, metadata: Mapping[str, Any] | None = None) -> float | None:
-    """A setting that is a number from 0 to 1."""
+def number(
+    key: str, metadata: Mapping[str, Any] | None, what: str, fits: Callable[[float], bool] = lambda _: True
+) -> float | None:
+    """A setting that is a number from 0 up. `what` describes those that fit."""
     if (given := setting(key, metadata)) is None:
         return None
     with suppress(TypeError, ValueError):
-        if 0 <= float(given) <= 1:
+        if not isinstance(given, bool) and float(given) >= 0 and fits(float(given)):
             return float(given)
-    raise IdiomAlignError(f"{key} must be a share from 0 to 1, not {given!r}.")
+    raise IdiomAlignError(f"{key} must be {what}, not {given!r}.")
+
+
+def share(key: str, metadata: Mapping[str, Any] | None = None) -> float | None:
+    return number(key, metadata, "a share from 0 to 1", lambda value: value <= 1)
 
 
 def cache_dir() -> Path:

@@ -4,7 +4,6 @@ import os
 from functools import cache
 
 from lm_eval_idiomalign.embedding.embedder import Embedder
-from lm_eval_idiomalign.embedding.endpoint import open_endpoint
 from lm_eval_idiomalign.embedding.local import open_folder, open_hub_model
 
 DEFAULT_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -22,6 +21,8 @@ def load_embedder(spec: str | None = None) -> Embedder:
 @cache
 def _load(spec: str) -> Embedder:
     if "://" in spec:
+        from lm_eval_idiomalign.embedding.endpoint import open_endpoint
+
         return open_endpoint(spec)
     if spec.startswith((".", "~")) or os.path.isabs(spec) or os.path.isdir(spec):
         return open_folder(spec)

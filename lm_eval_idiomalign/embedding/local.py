@@ -1,6 +1,5 @@
 """A sentence-transformers model, from the Hub or a folder."""
 
-import logging
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -8,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from lm_eval_idiomalign.core.errors import IdiomAlignError, require
+from lm_eval_idiomalign.core.errors import IdiomAlignError, log, require
 from lm_eval_idiomalign.core.text import digest
 from lm_eval_idiomalign.embedding.embedder import Embedder, Vectors
 from lm_eval_idiomalign.embedding.onednn import use_onednn
@@ -72,7 +71,7 @@ def _or_on_cpu(work: Callable[[], Any], on_cpu: Callable[[], Any]) -> Any:
         # Only torch's allocator has an error type for it. CUDA and cuBLAS fail on their own buffers too.
         if not (isinstance(error, torch.cuda.OutOfMemoryError) or _FULL.search(str(error))):
             raise
-        logging.getLogger("lm_eval.idiomalign").warning("The GPU is full, so the embedder runs on the CPU.")
+        log.warning("The GPU is full, so the embedder runs on the CPU.")
     return on_cpu()
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 
-def use_onednn(model: Any, *, bfloat16: bool = False) -> None:
+def use_onednn(model: Any) -> None:
     """Reroute a model's layers, for inference only, where torch has the operator."""
     import torch
 
@@ -16,16 +16,9 @@ def use_onednn(model: Any, *, bfloat16: bool = False) -> None:
         on_x86 and torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
     ):
         return
-    dtypes = [torch.float32]
-    if bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported():
-        dtypes.append(torch.bfloat16)
-    layers = [
-        layer
-        for layer in model.modules()
-        if type(layer) is torch.nn.Linear and layer.weight.dtype in dtypes and layer.weight.is_cpu
-    ]
-    for layer in layers:
-        layer.forward = partial(_linear, torch.ops.mkldnn._linear_pointwise.default, layer)
+    for layer in model.modules():
+        if type(layer) is torch.nn.Linear and layer.weight.dtype == torch.float32 and layer.weight.is_cpu:
+            layer.forward = partial(_linear, torch.ops.mkldnn._linear_pointwise.default, layer)
 
 
 def _linear(operator: Any, layer: Any, inputs: Any) -> Any:

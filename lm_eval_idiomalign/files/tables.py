@@ -2,7 +2,6 @@
 
 import csv
 import io
-import logging
 import re
 import warnings
 import zipfile
@@ -14,7 +13,7 @@ from typing import Any
 import msgspec
 import regex
 
-from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.errors import IdiomAlignError, log
 from lm_eval_idiomalign.files.columns import (
     HEADER_WITHIN,
     MAX_ROWS,
@@ -32,8 +31,6 @@ MAX_BYTES = 256 << 20
 ERROR_VALUE = regex.compile(r"#[¡¿]?\p{Lu}[\p{Lu}\d/_]+[!?]?|\p{L}+ ?[:：] ?5[0-4]\d")
 """A whole cell with Excel's #VALUE! or LibreOffice's Err:509. Both programs translate the words."""
 _SHEET_ROWS = 1 << 20
-
-_log = logging.getLogger(__name__)
 
 
 def read_table(
@@ -190,7 +187,7 @@ def _workbook(data: bytes, name: str, kinds: Sequence[Columns]) -> Iterator[Reco
         if header.complete:
             yield from _sheet_records(sheets[place], header, name, f"{place}, row")
         elif header.cells:
-            _log.warning("%s is not read: it has no header with %s.", place, ", ".join(header.absent))
+            log.warning("%s is not read: it has no header with %s.", place, ", ".join(header.absent))
 
 
 def _sheet_records(sheet: Any, header: TableHeader, name: str, where: str) -> Iterator[Record]:

@@ -1,13 +1,12 @@
 """`--model idiomalign-hf`: the harness's `hf`, with its arguments and answers, computing each prefix once."""
 
 # ruff: noqa: E402
-from lm_eval_idiomalign.core.errors import IdiomAlignError, require
+from lm_eval_idiomalign.core.errors import IdiomAlignError, log, require
 from lm_eval_idiomalign.embedding.onednn import use_onednn
 
 for _module in ("torch", "transformers", "accelerate"):
     require(_module, "hf", "--model idiomalign-hf")
 
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -28,9 +27,6 @@ from lm_eval_idiomalign.inference.likelihood import Continuation, likelihoods
 from lm_eval_idiomalign.inference.prefill import Prefiller, free_bytes, keep_freed_memory
 from lm_eval_idiomalign.inference.sampling import Sampler
 from lm_eval_idiomalign.inference.support import Unsupported, open_prefiller
-
-# Under the harness's own logger, so that --verbosity applies.
-logger = logging.getLogger("lm_eval.models.idiomalign_hf")
 
 # Requests are tokenised this many at a time, so that memory does not grow with the call.
 _CHUNK = 1024
@@ -59,11 +55,11 @@ class PrefixSharingLM(HFLM):
             with torch.inference_mode():
                 prefiller = open_prefiller(self.model, self.mixed_precision_dtype, self._prefix_cache_mb)
         except Unsupported as reason:
-            logger.warning(f"idiomalign-hf runs this model as --model hf does, because {reason}.")
+            log.warning(f"idiomalign-hf runs this model as --model hf does, because {reason}.")
             return None
         # A model that the caller passed in may yet be trained, so it stays as it is.
         if isinstance(self.pretrained, str) and self.mixed_precision_dtype is None:
-            use_onednn(self.model, bfloat16=True)
+            use_onednn(self.model)
         keep_freed_memory()
         return prefiller
 
@@ -125,7 +121,7 @@ class PrefixSharingLM(HFLM):
 
     def _truncate(self, tokens: list[int], room: int) -> list[int]:
         if len(tokens) > room:
-            logger.warning(f"An input of {len(tokens)} tokens is cut from the left to the {room} that fit.")
+            log.warning(f"An input of {len(tokens)} tokens is cut from the left to the {room} that fit.")
         return tokens[-room:]
 
     def generate_until(self, requests: list[Any], disable_tqdm: bool = False) -> list[str]:
@@ -153,7 +149,7 @@ class PrefixSharingLM(HFLM):
         until = handle_stop_sequences(settings.pop("until", None), eos=eos)
         sampler = self._sampler(settings)
         if sampler is None or not all(0 < limit < self.max_length for limit in set(limits.values())):
-            logger.warning("idiomalign-hf runs these generation settings as --model hf does.")
+            log.warning("idiomalign-hf runs these generation settings as --model hf does.")
             yield from zip(limits, super().generate_until([requests[i] for i in limits]), strict=True)
             return
         prefiller.begin_call()

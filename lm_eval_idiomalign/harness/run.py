@@ -1,13 +1,12 @@
 """One evaluation: hands the model to each kind of task, and records how it was asked."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.errors import IdiomAlignError, log
 from lm_eval_idiomalign.core.settings import ASKING_KEYS, KEYS, setting
 from lm_eval_idiomalign.core.signature import format_signature
 from lm_eval_idiomalign.core.text import digest
@@ -22,8 +21,6 @@ from lm_eval_idiomalign.models.identity import Identity, identify
 from lm_eval_idiomalign.models.model import Model, Session
 from lm_eval_idiomalign.models.store import ReplyStore, reuse_setting
 from lm_eval_idiomalign.tasks.task import Dialogue
-
-_log = logging.getLogger("lm_eval.idiomalign")
 
 
 def answer_requests(wrapped: Any, requests: list[Request]) -> list[Any]:
@@ -48,7 +45,7 @@ def answer_requests(wrapped: Any, requests: list[Request]) -> list[Any]:
         subtask.framing = replace(subtask.framing, chat=subtask.framing.chat or model.back_end.is_chat_only)
     notes = (" ".join(each.task.caveats(each.task.signature(each.data))) for each in subtasks)
     for note in filter(None, dict.fromkeys(notes)) if lm.rank == 0 else ():
-        _log.warning(note)
+        log.warning(note)
     responses = _responses(model, [request for request in requests if not request.filler])
     for subtask in subtasks:
         session.subtask = subtask.task_name
@@ -63,7 +60,7 @@ def answer_requests(wrapped: Any, requests: list[Request]) -> list[Any]:
     for subtask in subtasks:
         subtask.record(model, tallies[1:])
     for signature in dict.fromkeys(format_signature(subtask.result.signature) for subtask in subtasks):
-        _log.info("Signature: %s", signature)
+        log.info("Signature: %s", signature)
     for tally in tallies:
         tally.report()
     finish_when_safe(lambda: store.finish(runs))

@@ -81,9 +81,8 @@ def _rope_types(parameters: Any) -> set[str]:
 
 def _agrees_with_model(prefiller: Prefiller) -> bool:
     sequences = [[5, 6, 7, 8, 9, 10], [5, 6, 7, 11, 12, 13]]
-    packed = torch.cat([logits[pack.rows[-1]] for _, pack, logits in prefiller.passes(sequences, [3, 3])])[
-        -3:
-    ]
+    *_, (_, pack, logits) = prefiller.passes(sequences, [3, 3])
+    packed = logits[pack.rows[-1]]
     prefiller.forget()
     plain = prefiller.model.plain(sequences[-1])[-3:]
     rounding = max(torch.finfo(plain.dtype).eps, torch.finfo(torch.float16).eps)

@@ -1,7 +1,6 @@
 """Any back end as a judge. It is checked before a run pays for anything else."""
 
 import hashlib
-import logging
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import msgspec
 
-from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.errors import IdiomAlignError, log
 from lm_eval_idiomalign.core.replies import Question
 from lm_eval_idiomalign.core.settings import cache_dir, json_form, setting, switch
 from lm_eval_idiomalign.core.signature import Signature
@@ -22,7 +21,6 @@ from lm_eval_idiomalign.models.decoding import Query
 from lm_eval_idiomalign.models.identity import OPERATIONAL, checkpoint_files
 from lm_eval_idiomalign.models.model import Model, Render, Session
 
-_log = logging.getLogger("lm_eval.idiomalign")
 _SPEED_ONLY = {*OPERATIONAL, "num_concurrent", "device", "parallelize", "tensor_parallel_size"}
 _PLAIN_CAP = 64
 """A model with no chat template does not stop after its verdict."""
@@ -102,7 +100,7 @@ class Judge:
             holds=holds,
         )
         check = JudgeCheck.of(labels, self.verdicts)
-        _log.info("The judge %s passed its check: %s.", self.model.name, check)
+        log.info("The judge %s passed its check: %s.", self.model.name, check)
         return check.signed
 
     def passed(
@@ -119,7 +117,7 @@ class Judge:
         A pass is kept under `asked`, which is all that it depends on, and serves again while it `holds`.
         """
         model, reuse = self.model, self.model.session.store.reuse
-        _log.info("Checking the judge %s on %s.", model.name, cases)
+        log.info("Checking the judge %s on %s.", model.name, cases)
         parts = [
             model.identity,
             model.arguments.get("max_gen_toks"),

@@ -1,6 +1,5 @@
 """LoTbench's tasks, and the parts of its game. An item's one response is its transcript."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
@@ -8,7 +7,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.errors import IdiomAlignError, log
 from lm_eval_idiomalign.core.settings import setting, share
 from lm_eval_idiomalign.core.signature import Signature
 from lm_eval_idiomalign.judge.check import JUDGE_FIELDS, check_fault
@@ -26,7 +25,6 @@ from lm_eval_idiomalign.tasks.evidence import Evidence
 from lm_eval_idiomalign.tasks.record import Framing
 from lm_eval_idiomalign.tasks.task import REFUSED, Dialogue, Metric, Metrics, Scorer, Settings, Task, TaskData
 
-_log = logging.getLogger("lm_eval.idiomalign")
 Rounds = Annotated[list[Round], Meta(min_length=1, max_length=MAX_ROUNDS)]
 
 _METRICS = {
@@ -158,7 +156,7 @@ class GamePrompt(Dialogue):
             settings["until"] = list(PLAIN_STOPS)
         first_rank = model.back_end.lm.rank == 0
         if self.game_rules.repeats > 1 and not settings["do_sample"] and first_rank:
-            _log.warning("Greedy decoding makes LoTbench's repeats copies. Set lotbench_repeats=1.")
+            log.warning("Greedy decoding makes LoTbench's repeats copies. Set lotbench_repeats=1.")
         model.old_cache.begin_game(self.match.signature, self.judge.model.identity, framing.seed)
         ask = model.asker(settings, framing.render)
         played = play(self.match, fetched(rows), ask, model.name, limit=self.limit, progress=first_rank)

@@ -1,7 +1,6 @@
 """Changes a request that the server refused: drops a field that we added, or lowers the token cap."""
 
 import json
-import logging
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace as replace_fields
 
+from lm_eval_idiomalign.core.errors import log
 from lm_eval_idiomalign.core.replies import Reply
 from lm_eval_idiomalign.models.chat import CAP_NAMES, Body, ChatRequest
 from lm_eval_idiomalign.models.decoding import STOP_NAMES
@@ -24,7 +24,6 @@ _WINDOW = re.compile(r"context (?:length|size) (?:is only|is|of) (\d+)|\d \+ \d+
 _PROMPT = re.compile(
     r"(\d+) (?:in the messages|in your prompt|tokens from the input)|has (\d+) input|(\d+) \+ \d+ >"
 )
-_log = logging.getLogger("lm_eval.idiomalign")
 
 
 class ReplyAttempt(NamedTuple):
@@ -112,7 +111,7 @@ class Adjuster:
     def _tell(self, action: str, fault: Fault) -> None:
         if action not in self._told:
             self._told.add(action)
-            _log.warning("%s. The server said: %s", action, fault)
+            log.warning("%s. The server said: %s", action, fault)
 
 
 def _room(request: ChatRequest, window: int, cap: int) -> int | None:

@@ -1,13 +1,12 @@
 """`idiomalign_budget`: the tokens that a run may use. A request is sent only if its worst case fits."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.replies import Reply
-from lm_eval_idiomalign.core.settings import setting
+from lm_eval_idiomalign.core.settings import number
 from lm_eval_idiomalign.models.back_end import BackEnd, context_text
 from lm_eval_idiomalign.models.decoding import Likelihood, OnLikelihood, OnReply, Query
 
@@ -27,18 +26,9 @@ class TokenBudget:
 
     @classmethod
     def from_settings(cls, metadata: Mapping[str, Any] | None = None, ranks: int = 1) -> "TokenBudget | None":
-        given = setting("idiomalign_budget", metadata)
-        if given is None:
-            return None
-        try:
-            tokens = float(given)
-        except (TypeError, ValueError):
-            tokens = math.nan
-        if isinstance(given, bool) or not (tokens >= 0 and tokens.is_integer()):
-            raise IdiomAlignError(
-                f"idiomalign_budget must be a whole number of tokens, such as 2000000 or 2e6, not {given!r}."
-            )
-        return cls(int(tokens), ranks)
+        what = "a whole number of tokens, such as 2000000 or 2e6"
+        tokens = number("idiomalign_budget", metadata, what, float.is_integer)
+        return None if tokens is None else cls(int(tokens), ranks)
 
     def fits(self, most: int, requests: int = 1) -> bool:
         """Whether there is room for so many requests, which take `most` tokens together at worst."""

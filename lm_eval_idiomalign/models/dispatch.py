@@ -1,21 +1,21 @@
 """Sends many requests at the server's pace, waits out its faults, and hands over each reply as it arrives."""
 
 import heapq
-import logging
 import math
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
 from tqdm import tqdm
 
-from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.errors import IdiomAlignError, log
 from lm_eval_idiomalign.core.replies import Reply
-from lm_eval_idiomalign.core.settings import setting
+from lm_eval_idiomalign.core.settings import number
 from lm_eval_idiomalign.models.budget import Claims, TokenBudget
 from lm_eval_idiomalign.models.faults import Fault, fault_of
 from lm_eval_idiomalign.models.pace import CEILING, Pace
@@ -29,7 +29,6 @@ _BENEFIT_OF_DOUBT = 20.0
 """Seconds for which a 400 in unknown words is waited out before a server's first reply."""
 _NAMED = 5
 _KEPT = "the replies so far are kept, so run the same command again to go on"
-_log = logging.getLogger("lm_eval.idiomalign")
 
 
 class Unanswered(IdiomAlignError):
@@ -41,14 +40,8 @@ class Unanswered(IdiomAlignError):
 
 
 def wait_setting(metadata: Mapping[str, Any] | None = None) -> float:
-    given = setting("idiomalign_wait", metadata)
-    try:
-        seconds = DEFAULT_WAIT if given is None else float(given)
-    except (TypeError, ValueError):
-        seconds = math.nan
-    if not seconds >= 0:
-        raise IdiomAlignError(f"idiomalign_wait must be a number of seconds, not {given!r}.")
-    return seconds
+    seconds = number("idiomalign_wait", metadata, "a number of seconds")
+    return DEFAULT_WAIT if seconds is None else seconds
 
 
 class Dispatcher:
@@ -79,7 +72,7 @@ class Dispatcher:
             _Sending(n, item, name(item) or f"request {n + 1}", timeout(item), most[n])
             for n, item in enumerate(items)
         ]
-        with AskingProgress(self.server, len(jobs)) as progress:
+        with closing(AskingProgress(self.server, len(jobs))) as progress:
             _Batch(self, jobs, send, on_reply, progress, budget).finish()
 
 
@@ -93,10 +86,7 @@ class AskingProgress:
         )
         self.waits = self._input = self._output = 0
 
-    def __enter__(self) -> "AskingProgress":
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self.show(0, 0)
         self._bar.close()
 
@@ -288,7 +278,7 @@ class _Batch(Generic[Result]):
         if (cause := str(fault)[:24]) not in self.told:
             self.told.add(cause)
             self.progress.clear()
-            _log.warning("%s failed on %s, which will be asked again later: %s", self.server, job.name, fault)
+            log.warning("%s failed on %s, which will be asked again later: %s", self.server, job.name, fault)
 
     def _unanswered(self) -> Unanswered:
         cause = f"for {self.wait:g} s ({self.fault})"

@@ -1,7 +1,6 @@
 """Which of the stored replies and likelihoods a model may be given again, and under which keys."""
 
 import hashlib
-import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
@@ -9,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from lm_eval_idiomalign.core.errors import log
 from lm_eval_idiomalign.core.replies import Reply
 from lm_eval_idiomalign.core.text import digest
 from lm_eval_idiomalign.models import decoding
@@ -18,8 +18,6 @@ from lm_eval_idiomalign.models.identity import Identity
 from lm_eval_idiomalign.models.old_cache import OldCache
 from lm_eval_idiomalign.models.store import ReplyStore
 from lm_eval_idiomalign.models.swaps import SwapCheck
-
-_log = logging.getLogger("lm_eval.idiomalign")
 
 
 class Recall:
@@ -36,7 +34,7 @@ class Recall:
         self._said: list[tuple[int, Query, Reply]] = []
         """The greedy replies in use, each after the count of outages before it."""
         if not self._reuses:
-            _log.warning(
+            log.warning(
                 "Nothing tells which model is behind %s, so its stored replies are reused only with "
                 "idiomalign_reuse=yes.",
                 swaps.model,

@@ -167,9 +167,7 @@ class ReplyStore:
     @contextmanager
     def _writing(self) -> Iterator[None]:
         with self._explained(), self._db:
-            self._db.execute(
-                "BEGIN IMMEDIATE"
-            )  # Waits for other runs; a later upgrade of the lock would not.
+            self._db.execute("BEGIN IMMEDIATE")  # It waits for other runs, and a later upgrade would not.
             yield
 
     @contextmanager

@@ -1,18 +1,15 @@
 """What a model's replies cost and how they were asked for. A run stops here if too many are lost."""
 
-import logging
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.errors import IdiomAlignError, log
 from lm_eval_idiomalign.core.replies import Reply, spoken
 from lm_eval_idiomalign.core.settings import share, switch
 from lm_eval_idiomalign.core.text import one_line
 from lm_eval_idiomalign.models.decoding import DEFAULT_CAP, NEUTRAL, STOP_NAMES, stop_strings
-
-_log = logging.getLogger("lm_eval.idiomalign")
 
 USAGE = ("replies", "reused", "refused", "cut", "empty", "input_tokens", "output_tokens", "reasoning_tokens")
 _DEFAULTS = {"max_refused": 0.1, "max_cut": 0.05}
@@ -126,7 +123,7 @@ class Tally:
         for name, note in _NOTES.items():
             if counts[name]:
                 told = note.format(self.cap_option)
-                _log.warning("%d of %d replies of %s %s", counts[name], counts["replies"], self.model, told)
+                log.warning("%d of %d replies of %s %s", counts[name], counts["replies"], self.model, told)
 
 
 @dataclass

@@ -31,7 +31,7 @@ class Transport:
             raise IdiomAlignError(
                 "The model's arguments need a base_url such as http://localhost:8000/v1/chat/completions."
             )
-        self.url, self._adapter = url, HTTPAdapter(pool_maxsize=connections)
+        self._adapter = HTTPAdapter(pool_maxsize=connections)
         self._options = requests.Session().merge_environment_settings(url, {}, False, verify, None)
         if self._options["verify"] is True:  # The system's authorities, where Python knows them.
             self._options["verify"] = ssl.get_default_verify_paths().cafile or True

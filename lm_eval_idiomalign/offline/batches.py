@@ -1,14 +1,13 @@
 """OpenAI's batch format: JSON Lines of requests, and of what came of each."""
 
 import json
-import logging
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
-from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.errors import IdiomAlignError, log
 from lm_eval_idiomalign.core.replies import Reply
 from lm_eval_idiomalign.core.secrets import hider
 from lm_eval_idiomalign.files.json_lines import json_lines
@@ -21,7 +20,6 @@ from lm_eval_idiomalign.offline.requests import Order
 MAX_REQUESTS = 50_000
 MAX_BYTES = 200 * 10**6
 _URL = "/v1/chat/completions"
-_log = logging.getLogger("lm_eval.idiomalign")
 
 Line = TypeVar("Line")
 
@@ -129,7 +127,7 @@ def _whole_lines(path: Path) -> Iterator[tuple[str, _OutputLine]]:
     if not whole:
         raise IdiomAlignError(f"{broken[0]} Give the provider's file as it is.")
     if broken:
-        _log.warning("%s It is left out, like any other broken line (%d in all).", broken[0], len(broken))
+        log.warning("%s It is left out, like any other broken line (%d in all).", broken[0], len(broken))
 
 
 def _decode(place: str, text: str, kind: type[Line]) -> Line:

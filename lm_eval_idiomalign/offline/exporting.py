@@ -1,12 +1,11 @@
 """`idiomalign export`: a job's requests, as a batch or as a table."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.errors import IdiomAlignError, log
 from lm_eval_idiomalign.core.settings import check_metadata, setting
 from lm_eval_idiomalign.data.benchmark import DEMO
 from lm_eval_idiomalign.lotbench.items import READY
@@ -18,7 +17,6 @@ from lm_eval_idiomalign.offline.requests import CAP_NAME, QUESTION_KEYS, Order
 from lm_eval_idiomalign.tasks.wordings import SHIPPED
 
 _WITHOUT = ("temperature", "seed", CAP_NAME)
-_log = logging.getLogger("lm_eval.idiomalign")
 
 
 def export(
@@ -96,7 +94,7 @@ def _pinned(metadata: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that decide what is asked, with whole paths: `score` may run in another folder."""
     check_metadata(metadata)
     if unused := [key for key in metadata if key not in QUESTION_KEYS]:
-        _log.warning("An export does not keep %s. Give such settings to `score`.", ", ".join(unused))
+        log.warning("An export does not keep %s. Give such settings to `score`.", ", ".join(unused))
     found = {key: value for key in QUESTION_KEYS if (value := setting(key, metadata)) is not None}
     return found | {key: str(Path(value).resolve()) for key, value in found.items() if _is_path(key, value)}
 

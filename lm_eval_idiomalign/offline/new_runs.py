@@ -1,7 +1,6 @@
 """A new run, under today's scoring, from the replies to an export, an earlier run or a submission."""
 
 import json
-import logging
 import re
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from lm_eval_idiomalign import __version__
-from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.errors import IdiomAlignError, log
 from lm_eval_idiomalign.core.replies import Reply
 from lm_eval_idiomalign.core.secrets import hider, secrets_in
 from lm_eval_idiomalign.core.settings import KEYS, setting
@@ -34,7 +33,6 @@ from lm_eval_idiomalign.tasks.sources import DATA_KEYS, Sources
 from lm_eval_idiomalign.tasks.task import Settings, TaskData
 
 SCORER_KEYS = tuple(key for key in KEYS if re.match("idiomalign_.*(embedder|judge)", key))
-_log = logging.getLogger("lm_eval.idiomalign")
 _as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -161,7 +159,7 @@ def from_run(run: Run, only: Collection[str], scorers: Scorers) -> NewRun:
         if scorers.settings.get(result.task.data.setting):  # Otherwise the samples' own rows serve.
             _check_data(result, scorers.settings)
         if run.may_hold_faults and (empty := sum(not reply.strip() for reply in result.replies)):
-            _log.warning(
+            log.warning(
                 "%s: %d replies are empty. The release that made this run kept a server's faults as empty "
                 "replies, so the scores may be too low.",
                 result.task.name,
@@ -207,7 +205,7 @@ def from_submission(folder: Path, scorers: Scorers) -> NewRun:
     )
     for result in verified.results:
         for note in () if result.rescored or scorers.chosen else unchecked(result):
-            _log.warning("Not checked. %s", note)
+            log.warning("Not checked. %s", note)
         new.logs |= _submitted_logs(result, submission, scorers.settings)
         new.groups |= result.task.members(result.rows)
         _add(new, result, "submission", scorers, {})
@@ -254,7 +252,7 @@ def _add(new: NewRun, result: TaskResult, origin: str, scorers: Scorers, recorde
                 new.logs[name].config["metadata"].pop(key, None)
         scorers.measure(result, new.logs, settings)
         if "judge" in old and "judge" not in result.signature:
-            _log.warning("%s is now scored without a judge. Give --judge to have verdicts again.", task.name)
+            log.warning("%s is now scored without a judge. Give --judge to have verdicts again.", task.name)
     source = old.get("replies_from", origin)
     result.signature = result.signature | {"replies_from": source, "version": __version__}
     new.results.append(result)

@@ -1,12 +1,11 @@
 """Settles each request of an export from the lines that came back, as a live run would."""
 
-import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.errors import IdiomAlignError, log
 from lm_eval_idiomalign.core.replies import Reply
 from lm_eval_idiomalign.core.rows import grouped_by
 from lm_eval_idiomalign.core.text import one_line
@@ -15,7 +14,6 @@ from lm_eval_idiomalign.models.faults import Fault
 from lm_eval_idiomalign.offline.requests import Order
 
 _NAMED = 5
-_log = logging.getLogger("lm_eval.idiomalign")
 
 
 class Incomplete(IdiomAlignError):
@@ -79,7 +77,7 @@ def settle(order: Order, lines: Iterable[Returned]) -> Settled:
         raise IdiomAlignError("\n".join(_listed(heading, differing)))
     if repeated:
         heading = f"{len(repeated):,} requests are repeated with the same reply, and count once"
-        _log.warning("\n".join(_listed(heading, repeated)))
+        log.warning("\n".join(_listed(heading, repeated)))
     return settled
 
 

@@ -1,12 +1,11 @@
 """`idiomalign score`: ordinary results from replies that were made anywhere."""
 
-import logging
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.errors import IdiomAlignError, log
 from lm_eval_idiomalign.core.replies import Reply
 from lm_eval_idiomalign.core.settings import check_metadata
 from lm_eval_idiomalign.offline import batches, forms
@@ -22,7 +21,6 @@ from lm_eval_idiomalign.tasks.task import Task
 Paths = str | Path | Sequence[str | Path]
 
 _SAMPLES = re.compile(r"samples_(.+)_(\d{4}-\d\d-\d\dT[\d.-]+)\.jsonl")
-_log = logging.getLogger("lm_eval.idiomalign")
 
 
 def score(
@@ -149,5 +147,5 @@ def _answered(
                 "--partial to score the rest.",
                 pending,
             )
-        _log.warning("%s The scores leave them out.", gaps)
+        log.warning("%s The scores leave them out.", gaps)
     return order, settled.replies

@@ -1,6 +1,5 @@
 """The G-IdiomAlign tasks' data: their subtasks are slices of one config of a dataset."""
 
-import logging
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +7,7 @@ from functools import cache, lru_cache
 from itertools import permutations
 from typing import TYPE_CHECKING, Any
 
-from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.errors import IdiomAlignError, log
 from lm_eval_idiomalign.core.languages import language_code, language_name
 from lm_eval_idiomalign.core.rows import Pair, row_type
 from lm_eval_idiomalign.core.settings import setting
@@ -22,8 +21,6 @@ from lm_eval_idiomalign.tasks.task import Data, Place, Rows, Settings, TaskData
 
 if TYPE_CHECKING:
     from lm_eval_idiomalign.tasks.sources import Sources
-
-_log = logging.getLogger("lm_eval.idiomalign")
 
 
 @dataclass(frozen=True)
@@ -175,6 +172,6 @@ def _among(among: tuple[str, ...], task: str, subtasks: Rows) -> Rows:
             f"It has: {', '.join(sorted(present))}."
         )
     if lacking := sorted(wanted - present):
-        _log.warning("%s: the dataset lacks %s, so its figure leaves them out.", task, ", ".join(lacking))
+        log.warning("%s: the dataset lacks %s, so its figure leaves them out.", task, ", ".join(lacking))
     kept = {subtask: [row for row in rows if row.direction in wanted] for subtask, rows in subtasks.items()}
     return {subtask: rows for subtask, rows in kept.items() if rows}

@@ -3,12 +3,11 @@
 They are the defaults and those that the user of the command names. A run or a submission can add none.
 """
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.errors import IdiomAlignError, log
 from lm_eval_idiomalign.core.settings import KEYS, setting
 from lm_eval_idiomalign.embedding import Embedder, load_embedder
 from lm_eval_idiomalign.embedding.loading import DEFAULT_MODEL, DEFAULT_REVISION, NO_EMBEDDER
@@ -45,6 +44,6 @@ class Sources:
             try:
                 return load_embedder(name)
             except IdiomAlignError as error:
-                logging.getLogger(__name__).warning("Cosines will not be embedded again. %s", error)
+                log.warning("Cosines will not be embedded again. %s", error)
                 self.embed = False
         return None

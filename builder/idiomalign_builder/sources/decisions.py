@@ -1,6 +1,5 @@
 """What people have decided about pairs and items. A dataset keeps these in `decisions.jsonl`."""
 
-import logging
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
@@ -8,11 +7,11 @@ from pathlib import Path
 import msgspec
 
 from idiomalign_builder.sources.lexicon import Idiom, PairKey, both_keys, seats
+from lm_eval_idiomalign.core.errors import log
 from lm_eval_idiomalign.data.repo import MANIFEST, Manifest, Reviewer, read_file, read_manifest
 from lm_eval_idiomalign.files.failures import failing
 
 DECISIONS = "decisions.jsonl"
-_log = logging.getLogger(__name__)
 
 
 class TwoIdioms(msgspec.Struct, frozen=True):
@@ -97,7 +96,7 @@ def inherit(original: Sequence[Decision], own: Sequence[Decision]) -> tuple[list
     taken = {s for key, d in about_pairs(own).items() if d.accepted and key not in theirs for s in seats(key)}
     rivals = [key for key, d in about_pairs(theirs.values()).items() if d.accepted and taken & seats(key)]
     for key in (*rivals, *(d.key for d in own if not agree(d, theirs.get(d.key, d)))):
-        _log.warning("A decision made in --out overrules the extended dataset's on %s.", theirs[key])
+        log.warning("A decision made in --out overrules the extended dataset's on %s.", theirs[key])
     return [msgspec.structs.replace(d, inherited=True) for d in original if d.key not in rivals], own
 
 

@@ -4,7 +4,6 @@ It runs for every user of the harness, and changes nothing unless one of our tas
 """
 
 import json
-import logging
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, NoReturn
 
-from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.core.errors import IdiomAlignError, log
 
 
 @dataclass
@@ -87,7 +86,7 @@ def _end(evaluation: Evaluation, finish: Callable[[], None]) -> None:
     if not (evaluation.command and tracker.output_path) or _is_on_disk(tracker, evaluation.sample_counts):
         finish()
     else:
-        logging.getLogger("lm_eval.idiomalign").warning(
+        log.warning(
             "The results were not saved. The replies are kept: mend --output_path and run the same "
             "command again."
         )
