@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from lm_eval_idiomalign.core.authors_prompt import LETTERS
+from lm_eval_idiomalign.core.authors_prompt import LETTERS, lettered
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.replies import was_refused
 from lm_eval_idiomalign.core.rows import OPTION_TYPES
@@ -117,9 +117,8 @@ def _questions(
     for turn, layout in enumerate(islice(layouts(id), len(LETTERS))):
         ranks = tuple(map(OPTION_TYPES.index, layout))
         options = tuple(answers[rank] for rank in ranks)
-        listed = "\n".join(f"{letter}. {option}" for letter, option in zip(LETTERS, options, strict=True))
         for kind, task in tasks.items():
-            prompt = f"{opening}\n\n{listed}\n\n{task} {_CUES[kind]}"
+            prompt = f"{opening}\n\n{lettered(options)}\n\n{task} {_CUES[kind]}"
             questions.append(ChoiceQuestion(f"{id}:{kind}:{turn}", id, kind, options, ranks, prompt))
     return questions
 

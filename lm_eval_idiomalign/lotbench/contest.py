@@ -59,8 +59,8 @@ class LateRow:
 
 
 def fetched(rows: Sequence[Row]) -> list[Row]:
-    """The rows themselves. What they lack is downloaded all at once."""
-    read_files(list({row.pin for row in rows if isinstance(row, LateRow)}))
+    """The rows themselves. The files of those not yet read are downloaded and checked all at once."""
+    read_files(list({row.pin for row in rows if isinstance(row, LateRow) and "row" not in vars(row)}))
     return [row.row if isinstance(row, LateRow) else row for row in rows]
 
 

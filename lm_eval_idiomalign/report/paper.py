@@ -28,9 +28,8 @@ def multiple_choice() -> Table:
 
 
 def generation() -> Table:
-    from lm_eval_idiomalign.generation.metrics import (
-        PAPER_METRICS,  # Slow, and other reports need none of it.
-    )
+    # Slow to import, and other reports need none of it.
+    from lm_eval_idiomalign.generation.metrics import PAPER_METRICS
 
     columns = [f"{c}: {m}" for c in ("No gloss", "Gloss") for m in PAPER_METRICS]
     terms = {name: task_named("gidiomalign_gen_nogloss").metrics[name].about for name in PAPER_METRICS}

@@ -58,7 +58,8 @@ def run_record(
     `settings` are those of generation, if the subtask has any.
     """
     signed = {"limits": ",".join(f"{name}={limit:g}" for name, limit in tally.chosen_limits.items())}
-    dropped = [f"judge.{name}" for judge in judges if subtask in judge.usage for name in judge.dropped]
+    judges = [judge for judge in judges if subtask in judge.usage]
+    dropped = [f"judge.{name}" for judge in judges for name in judge.dropped]
     metadata: dict[str, Any] = {"chat_frame": context_text(framing.render("{prompt}")), "model": tally.model}
     if settings is not None:
         sent = tally.sent(settings)
@@ -66,7 +67,7 @@ def run_record(
         metadata["token_cap"] = sent.least_cap or settings.get("max_gen_toks")
         signed["server_defaults"] = "yes" if sent.server_defaults else ""
         dropped += sent.dropped
-    asked = [("model", tally), *(("judge", judge) for judge in judges if subtask in judge.usage)]
+    asked = [("model", tally), *(("judge", judge) for judge in judges)]
     signed["mixture"] = ",".join(
         f"{who}={len(own.served_as)}" for who, own in asked if len(own.served_as) > 1
     )

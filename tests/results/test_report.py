@@ -200,25 +200,25 @@ def test_every_metric_is_explained_where_it_appears(world):
                 assert metrics[name].about in repr([table.terms, table.rows]).replace("\\'", "'"), name
 
 
-def test_replies_from_elsewhere_are_marked(world, tmp_path):
+def weak_run_signed(world, tmp_path, **fields):
     def mark(run):
         for config in run["configs"].values():
-            config["metadata"]["signature"].update(replies_from="table,partial", shown="idiom")
+            config["metadata"]["signature"].update(fields)
 
     folder = copy(world.runs["weak"].parent, tmp_path / "run")
     edit_json(folder / world.runs["weak"].name, mark)
+    return folder
+
+
+def test_replies_from_elsewhere_are_marked(world, tmp_path):
+    folder = weak_run_signed(world, tmp_path, replies_from="table,partial", shown="idiom")
     section = build_report([folder, world.runs["strong"]])[0]
     assert rows(section, "Accuracy, beside")["org/weak"]["Replies from"] == "table,partial"
     assert len([warning for warning in section.warnings if warning.startswith("org/weak: ")]) == 2
 
 
 def test_a_mixture_of_models_and_a_servers_defaults_stand_beside_the_score(world, tmp_path):
-    def mark(run):
-        for config in run["configs"].values():
-            config["metadata"]["signature"].update(mixture="model=3", server_defaults="yes")
-
-    folder = copy(world.runs["weak"].parent, tmp_path / "run")
-    edit_json(folder / world.runs["weak"].name, mark)
+    folder = weak_run_signed(world, tmp_path, mixture="model=3", server_defaults="yes")
     section = build_report([folder, world.runs["strong"]])[0]
     idiomalign("submit", folder, "--out", tmp_path / "weak")
     listed, _ = verify_all([tmp_path / "weak", world.submissions / "strong"], Sources.of(DEMO))
