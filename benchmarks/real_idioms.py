@@ -54,7 +54,7 @@ def main(embedder: Embedder | str | None = None) -> None:
         ("Real idioms", drawn),
     ):
         for group, items in groups.items():
-            score = classifier_scores(items, ("reference", "lc", "ca"), style_only=True).mean()
+            score = classifier_scores(items, ("reference", "lc", "ca"), style_only=[True]).mean()
             print(f"| {label} | {group} | {len(items):,} | {score:.1%} |")
 
 

@@ -1,7 +1,6 @@
 """What a player scores on multiple choice without reading the question."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, lru_cache
 from itertools import chain
@@ -61,13 +60,10 @@ def _computed(items: Sequence[Item]) -> Blind:
     subgroups = sorted(grouped_by(items, lambda item: subgroup(item.target_lang)).items())
     by_rule: dict[str, float] = {}
     rules = {}
-    # The classifier's sparse products leave the interpreter's lock to the rules.
-    with ThreadPoolExecutor(1) as beside:
-        classified = beside.submit(classifier_scores, items)
-        for name, own in subgroups:
-            rules[name], scores = _cross_validated(own)
-            by_rule.update(zip((item.id for item in own), scores, strict=True))
-    by_classifier = dict(zip((item.id for item in items), classified.result().tolist(), strict=True))
+    for name, own in subgroups:
+        rules[name], scores = _cross_validated(own)
+        by_rule.update(zip((item.id for item in own), scores, strict=True))
+    by_classifier = dict(zip((item.id for item in items), classifier_scores(items)[0].tolist(), strict=True))
     return Blind({RULE: by_rule, CLASSIFIER: by_classifier}, rules)
 
 

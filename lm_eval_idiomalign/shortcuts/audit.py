@@ -169,8 +169,8 @@ def _subgroup_scores(items: Sequence[Item], classifier: bool) -> Iterator[tuple[
     names, picks = [rule.name for rule in held + measured], rules.stacked(held + measured)
     tally = Tally(items)
     totals = tally.totals(rules.twelfths(picks, rules.answers(items))) / WHOLE
-    for name in (CLASSIFIER, STYLE_CLASSIFIER) if classifier else ():
-        scores = classifier_scores(items, style_only=name == STYLE_CLASSIFIER)
+    both = classifier_scores(items, style_only=(False, True)) if classifier else ()
+    for name, scores in zip((CLASSIFIER, STYLE_CLASSIFIER), both, strict=False):
         # The classifier's luck is that of a rule that always picks one option.
         names, picks = [*names, name], np.vstack([picks, np.ones_like(picks[0])])
         totals = np.vstack([totals, np.bincount(tally.directions, scores)])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -21,22 +22,22 @@ _SPACES = re.compile(r"\s\s+")
 
 
 def classifier_scores(
-    items: Sequence[Item], types: Sequence[OptionType] = OPTION_TYPES, *, style_only: bool = False
+    items: Sequence[Item], types: Sequence[OptionType] = OPTION_TYPES, style_only: Sequence[bool] = (False,)
 ) -> NDArray[np.float64]:
     """Each item's cross-validated score in choosing among the options of `types`. Chance is 1 / len(types).
 
-    One logistic regression on character n-grams is trained per target language. It may learn which
-    distractors recur, unless `style_only` keeps each text that it is tested on out of its training. Use that
-    where references are also other items' distractors: having learnt them as such, it scores below chance.
+    One logistic regression on character n-grams is trained per target language, and for each of `style_only`,
+    which gives a row. It may learn which distractors recur, unless `style_only` keeps the tested texts out of
+    training. Use that where references are also distractors: having learnt them so, it scores below chance.
     """
     if not {"reference"} < set(types) <= set(OPTION_TYPES):
         raise IdiomAlignError(f"types must be 'reference' and some of lt, lc and ca, not {list(types)}")
     reference_first = [kind for kind in OPTION_TYPES if kind in types]
     in_order = sorted(range(len(items)), key=lambda row: items[row].id)
-    scores = np.empty(len(items))
+    scores = np.empty((len(style_only), len(items)))
     with threadpool_limits(1):  # On vectors this short, BLAS's threads only wait for each other.
         for rows in grouped_by(in_order, lambda row: items[row].target_lang).values():
-            scores[rows] = _cross_validate([items[row] for row in rows], reference_first, style_only)
+            scores[:, rows] = _cross_validate([items[row] for row in rows], reference_first, style_only)
     return scores
 
 
@@ -55,37 +56,39 @@ def ngram_features(texts: Sequence[str]) -> Any:
     from scipy import sparse
 
     distinct = [_SPACES.sub(" ", f"^{text}$") for text in dict.fromkeys(texts)]
-    counts = []
-    for length in (1, 2, 3):
-        codes, rows = runs(distinct, length)
-        ngrams, columns = np.unique(codes, return_inverse=True)
-        counts.append(sparse.csr_matrix((np.ones(len(rows)), (rows, columns)), (len(distinct), len(ngrams))))
-    found = sparse.hstack(counts, "csr")[coded(texts)]
+    bits = len(distinct).bit_length()
+    keys = [n << 60 | codes << bits | rows for n in (1, 2, 3) for codes, rows in [runs(distinct, n)]]
+    # Sorted by n-gram and then by text, the keys are the matrix's cells, column by column.
+    cells, counts = np.unique(np.concatenate(keys), return_counts=True)
+    columns = np.flatnonzero(np.diff(cells >> bits, prepend=0, append=0))
+    found = sparse.csc_matrix((counts, cells & (1 << bits) - 1, columns), dtype=float).tocsr()[coded(texts)]
     found.data *= (np.log((1 + len(texts)) / (1 + np.bincount(found.indices))) + 1)[found.indices]
     found.data /= np.repeat(np.sqrt(np.add.reduceat(found.data**2, found.indptr[:-1])), np.diff(found.indptr))
     return found
 
 
-def _cross_validate(
-    items: Sequence[Item], types: Sequence[OptionType], style_only: bool
-) -> NDArray[np.float64]:
+def _cross_validate(items: Sequence[Item], types: Sequence[OptionType], style_only: Sequence[bool]) -> Any:
     from scipy import sparse
 
     options = [item.options[item.option_types.index(kind)] for item in items for kind in types]
     features = sparse.hstack([ngram_features(options), sparse.csr_matrix(np.ones((len(options), 1)))], "csr")
     is_reference = np.arange(len(options)) % len(types) == 0
-    texts = coded(comparison_form(option, items[0].target_lang) for option in options) if style_only else None
+    texts = coded(comparison_form(option, items[0].target_lang) for option in options if any(style_only))
     places = np.repeat(folds(items), len(types))
-    margins = np.zeros(len(options))
-    for place in np.unique(places):
+    margins = np.zeros((len(style_only), len(options)))
+
+    def score(row: int, place: int) -> None:
         held_out = places == place
-        training = ~held_out if texts is None else ~np.isin(texts, texts[held_out])
+        training = ~np.isin(texts, texts[held_out]) if style_only[row] else ~held_out
         # With nothing to learn from, all options tie and the item scores chance.
-        if len(set(is_reference[training])) == 2:
-            margins[held_out] = features[held_out] @ fitted(features[training], is_reference[training])
-    by_item = margins.reshape(-1, len(types))
-    best = by_item == by_item.max(axis=1, keepdims=True)
-    return best[:, 0] / best.sum(axis=1)
+        if 0 < is_reference[training].sum() < training.sum():
+            margins[row, held_out] = features[held_out] @ fitted(features[training], is_reference[training])
+
+    with ThreadPoolExecutor(2) as pool:  # Sparse products release the interpreter's lock.
+        list(pool.map(lambda job: score(*job), np.ndindex(len(style_only), FOLDS)))
+    by_item = margins.reshape(len(style_only), -1, len(types))
+    best = by_item == by_item.max(axis=2, keepdims=True)
+    return best[..., 0] / best.sum(axis=2)
 
 
 def fitted(features: Any, labels: NDArray[np.bool_]) -> NDArray[np.float64]:

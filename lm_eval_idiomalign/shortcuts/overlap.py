@@ -39,13 +39,15 @@ def characters(options: Sequence[str]) -> OptionTokens:
 
 
 def runs(options: Sequence[str], length: int) -> OptionTokens:
-    """Each run of `length` characters."""
+    """Each run of `length` characters. A code and its owner fit in 60 bits, so they can be sorted as one."""
     points, owners = characters(options)
     present = np.bincount(points) > 0
     digits, n_runs = (np.cumsum(present) - 1)[points], max(0, len(points) - length + 1)
-    codes = np.zeros(n_runs, np.int64)
-    for offset in range(length):
+    codes = digits[:n_runs]
+    for offset in range(1, length):
         codes = codes * present.sum() + digits[offset : offset + n_runs]
+    if int(present.sum()) ** length * len(options) >= 2**59:
+        codes = np.unique(codes, return_inverse=True)[1]
     inside = owners[:n_runs] == owners[length - 1 :]
     return OptionTokens(codes[inside], owners[:n_runs][inside])
 
@@ -56,8 +58,6 @@ def shared_tokens(tokens: OptionTokens, n_items: int) -> tuple[Ints, Ints, Ints]
     Each is by item and then by option.
     """
     codes, span = tokens.codes, int(tokens.codes.max(initial=0)) + 1
-    if span * n_items >= 2**60:  # the sort key must fit 64 bits
-        codes, span = np.unique(codes, return_inverse=True)[1], len(codes)
     keys = np.sort(((tokens.owners >> 2) * span + codes) << 2 | tokens.owners & 3)
     starts = np.flatnonzero(np.diff(keys >> 2, prepend=-1))
     holders = np.bitwise_or.reduceat(1 << (keys & 3), starts)

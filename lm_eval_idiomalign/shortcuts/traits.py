@@ -82,12 +82,10 @@ class Traits:
         self._letters = [letters[place] for place in self._copies.tolist()]
         self._words = [text.split() for text in self._lower]
 
-    def _passing(self, test: Callable[[str], object]) -> Bools:
-        return np.fromiter(map(test, self._distinct), bool)[self._copies].reshape(-1, 4)
-
     def _in_chinese(self, test: Callable[[str], bool]) -> Bools:
         """Options that have Chinese characters and pass `test`."""
-        return self._passing(lambda text: not text.isascii() and _HAN.search(text) and test(text))
+        passing = (not text.isascii() and _HAN.search(text) and test(text) for text in self._distinct)
+        return np.fromiter(passing, bool)[self._copies].reshape(-1, 4)
 
     @cached_property
     def scripts(self) -> tuple[Bools, Bools]:
@@ -95,8 +93,10 @@ class Traits:
         return self._in_chinese(lambda t: simplified(t) != t), self._in_chinese(lambda t: traditional(t) != t)
 
     def flags(self) -> Iterator[tuple[str, Bools]]:
-        for name, search in _SEARCHES.items():
-            yield name, self._passing(search)
+        # `False` keeps the interpreter's lock, which takes longer to hand over than a short text to search.
+        found = (search(text, 0, None, False) for text in self._distinct for search in _SEARCHES.values())
+        table = np.fromiter(found, bool).reshape(-1, len(_SEARCHES))[self._copies]
+        yield from zip(_SEARCHES, table.T.reshape(len(_SEARCHES), -1, 4), strict=True)
         yield "has a Traditional character", self.scripts[0]
         yield "has a Simplified character", self.scripts[1]
         yield "has an uncommon Chinese character", self._in_chinese(_has_uncommon)

@@ -159,7 +159,7 @@ def test_real_idioms_cannot_be_told_from_the_reference(dataset):
     ]
     assert len(data.mcq()) > 60
     assert set(drawn) <= real
-    assert classifier_scores(data.mcq(), ("reference", "lc", "ca"), style_only=True).mean() <= 0.4
+    assert classifier_scores(data.mcq(), ("reference", "lc", "ca"), style_only=[True]).mean() <= 0.4
     assert audit({"mcq": data.mcq()}, classifier=False).passed
 
 

@@ -65,7 +65,7 @@ def test_every_rule_scores_chance_when_each_option_is_the_key_once(options):
 
 def test_no_items_give_no_scores():
     assert all(not len(scores) for scores in blind_baselines([]).values())
-    assert not len(classifier_scores([]))
+    assert not classifier_scores([]).size
 
 
 @pytest.mark.slow
@@ -108,14 +108,16 @@ def test_classifier_cannot_memorise_a_recurring_reference():
 def test_style_only_is_not_misled_by_references_that_are_also_distractors():
     pool = [item.reference for item in made.items(400, seed=1)]
     items = [made.item([pool[n - step] for step in (0, 7, 19, 41)], source=str(n)) for n in range(400)]
-    assert classifier_scores(items).mean() < 0.17
-    assert classifier_scores(items, style_only=True).mean() == pytest.approx(0.25, abs=0.07)
+    misled, by_style = classifier_scores(items, style_only=(False, True))
+    assert misled.mean() < 0.17
+    assert by_style.mean() == pytest.approx(0.25, abs=0.07)
+    assert [misled.tolist()] == classifier_scores(items).tolist()
 
 
 def test_classifier_scores_follow_the_items_and_need_no_minimum():
     items = made.items(40, langs=[("pt", "en"), ("en", "fi")])
-    assert classifier_scores(items[::-1]).tolist() == classifier_scores(items).tolist()[::-1]
-    assert classifier_scores(items[:1]).tolist() == [0.25]
+    assert classifier_scores(items[::-1])[0].tolist() == classifier_scores(items)[0].tolist()[::-1]
+    assert classifier_scores(items[:1]).tolist() == [[0.25]]
 
 
 @pytest.mark.parametrize("types", [("reference",), ("lt", "lc"), ("reference", "literal")])
