@@ -107,6 +107,8 @@ class Job(NamedTuple):
         arguments = f"{usual},{os.environ.get('IDIOMALIGN_BENCHMARK_MODEL_ARGS', '')},batch_size={batch_size}"
         model = get_model(back_end).create_from_arg_string(arguments)
         model.get_model_info = dict  # It asks the Hub for the revision.
+        for weight in model.model.parameters():  # Loading only maps the file, so read it before the timing.
+            weight.sum()
         options |= {"apply_chat_template": self.task != CLOZE, "gen_kwargs": {"max_gen_toks": REPLY_TOKENS}}
         return plain.evaluation(model, folder, tasks, **options)
 
