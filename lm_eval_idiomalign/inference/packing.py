@@ -24,13 +24,14 @@ class _Block:
     """Neighbouring packed tokens, which attend in one call over the slots that any of them sees."""
 
     def __init__(self, runs: list[_Run], device: torch.device) -> None:
-        slots = np.unique(np.concatenate([run.path for run in runs]))
-        self.slots = torch.from_numpy(slots).to(device)
+        slots, firsts = np.unique(np.concatenate([run.path for run in runs]), return_index=True)
+        order = firsts.argsort()  # A sequence alone then sums its keys in the model's own order.
+        self.slots = torch.from_numpy(slots[order]).to(device)
         distances = []
         for path, start in runs:
             positions = np.full(len(slots), len(path))  # Another sequence's slots count as the future.
             positions[np.searchsorted(slots, path)] = np.arange(len(path))
-            distances.append(np.arange(start, len(path))[:, None] - positions)
+            distances.append(np.arange(start, len(path))[:, None] - positions[order])
         self._distances = torch.from_numpy(np.concatenate(distances))
         self.size = len(self._distances)
         self._masks: dict[int | None, torch.Tensor] = {}

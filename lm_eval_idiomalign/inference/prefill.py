@@ -20,12 +20,12 @@ class Sizes(NamedTuple):
     """How work is cut up. A CPU is fastest on what fits its own cache; an accelerator needs fewer calls."""
 
     pass_tokens: int
-    block_tokens: int  # Prompt tokens in one attention call.
+    block_tokens: int  # Fewest tokens in an attention call. A prompt that has its own rounds as under `hf`.
     cohort: int  # Replies in one attention call.
     pass_cost: int  # The time that any pass takes to read the weights, in tokens.
 
 
-_CPU = Sizes(pass_tokens=512, block_tokens=48, cohort=16, pass_cost=20)
+_CPU = Sizes(pass_tokens=512, block_tokens=1, cohort=16, pass_cost=20)
 _ACCELERATOR = Sizes(pass_tokens=4096, block_tokens=512, cohort=256, pass_cost=200)
 
 

@@ -1,5 +1,6 @@
 """A pretrained model, and the real command."""
 
+import numpy as np
 import pytest
 from lm_eval.models.huggingface import HFLM
 
@@ -10,17 +11,15 @@ from tests.inference.shapes import assert_close, scoring, writing
 from tests.support.harness import evaluate, run_lm_eval, saved_samples
 
 pytestmark = pytest.mark.slow
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 @pytest.fixture(scope="module")
 def smol():
-    name, arguments = (
-        "HuggingFaceTB/SmolLM2-135M-Instruct",
-        {"device": "cpu", "dtype": "float32", "batch_size": 4},
-    )
-    fast = PrefixSharingLM(name, **arguments)
+    arguments = {"device": "cpu", "dtype": "float32", "batch_size": 4}
+    fast = PrefixSharingLM(SMOL, **arguments)
     assert fast.prefiller is not None
-    return fast, HFLM(name, **arguments)
+    return fast, HFLM(SMOL, **arguments)
 
 
 @pytest.mark.parametrize("chat", [False, True])
@@ -33,6 +32,17 @@ def test_smollm2(smol, chat):
     assert_close(fast.loglikelihood(requests), plain.loglikelihood(requests))
     requests = writing(prompts, until=["\n"], max_gen_toks=8)
     assert fast.generate_until(requests) == plain.generate_until(requests)
+
+
+def test_bfloat16_rounds_as_hf_does():
+    items = open_benchmark("demo").mcq()[:12]
+    requests = [r for i in items for r in scoring([f"{i.source_idiom} means"], [f" {o}" for o in i.options])]
+    arguments = {"device": "cpu", "dtype": "bfloat16", "softmax_dtype": "float32"}
+    fast, alone, batched = (
+        np.array([score for score, _ in back_end(SMOL, batch_size=size, **arguments).loglikelihood(requests)])
+        for back_end, size in ((PrefixSharingLM, 16), (HFLM, 1), (HFLM, 16))
+    )
+    assert abs(fast - batched).mean() <= abs(alone - batched).mean() + 0.07
 
 
 def test_the_command_gives_the_replies_of_hf(tiny_model, tmp_path):

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lm_eval_idiomalign.core.errors import IdiomAlignError
+from lm_eval_idiomalign.inference import prefill
 from lm_eval_idiomalign.inference.drafts import Drafter
 from lm_eval_idiomalign.inference.support import MODEL_TYPES
 from tests.inference.shapes import PROMPTS, assert_close, ours, scoring, stock, tiny_model, writing
@@ -57,14 +58,16 @@ def test_scaled_positions(rope):
     assert_close(ours(model).loglikelihood(scoring()), stock(model).loglikelihood(scoring()))
 
 
+@pytest.mark.parametrize("sizes", [prefill._CPU, prefill._ACCELERATOR])
 @pytest.mark.parametrize("model_type", ["llama", "gemma3_text", "gemma2"])
-def test_long_prompts_and_replies_of_uneven_length(model_type):
+def test_long_prompts_and_replies_of_uneven_length(model_type, sizes, monkeypatch):
+    monkeypatch.setattr(prefill, "_CPU", sizes)
     model = tiny_model(model_type)
     prompts = [*PROMPTS, "".join(PROMPTS) * 3]
     requests = [writing([prompt], max_gen_toks=3 + 47 * (i % 3))[0] for i, prompt in enumerate(prompts)]
     fast, plain = ours(model), stock(model)
     assert fast.generate_until(requests) == plain.generate_until(requests)
-    assert_close(fast.loglikelihood(scoring(prompts[-1:])), plain.loglikelihood(scoring(prompts[-1:])))
+    assert_close(fast.loglikelihood(scoring(prompts)), plain.loglikelihood(scoring(prompts)))
 
 
 @pytest.mark.parametrize(
