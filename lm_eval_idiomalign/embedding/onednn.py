@@ -3,6 +3,7 @@
 Its default, MKL, runs at half the speed on AMD processors, and these layers are most of an embedder's work.
 """
 
+import os
 from functools import partial
 from typing import Any
 
@@ -19,6 +20,9 @@ def use_onednn(model: Any) -> None:
     for layer in model.modules():
         if type(layer) is torch.nn.Linear and layer.weight.dtype == torch.float32 and layer.weight.is_cpu:
             layer.forward = partial(_linear, torch.ops.mkldnn._linear_pointwise.default, layer)
+            # Each size of input gets a kernel of 0.7 MB, quick to make again. Both caches would keep 1,024.
+            os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16")
+            os.environ.setdefault("LRU_CACHE_CAPACITY", "16")
 
 
 def _linear(operator: Any, layer: Any, inputs: Any) -> Any:

@@ -23,6 +23,12 @@ def _shared_length(prompts: Sequence[list[int]]) -> int:
     return len(list(takewhile(lambda tokens: len(set(tokens)) == 1, zip(*prompts, strict=False))))
 
 
+def _in_one_block(like: torch.Tensor, shapes: Sequence[tuple[int, ...]]) -> list[torch.Tensor]:
+    """One block goes back to the system when it is freed. Many small ones leave holes in the heap."""
+    sizes = list(map(math.prod, shapes))
+    return list(map(torch.Tensor.view, like.new_empty(sum(sizes)).split(sizes), shapes))
+
+
 class Cohort:
     """A layer's buffer is (2, replies, key heads, columns, size).
 
@@ -50,9 +56,7 @@ class Cohort:
                 heads, size = cache.shape[2:]
                 shapes.append((2, self._most_replies, heads, _columns(layer, self._longest - start), size))
                 self.prefixes.append(cache[:, tensor(paths[0][:start])].transpose(1, 2)[:, None].contiguous())
-            # One block goes back to the system when it is freed. Many small ones leave holes in the heap.
-            sizes = list(map(math.prod, shapes))
-            self.buffers = list(map(torch.Tensor.view, caches[0].new_empty(sum(sizes)).split(sizes), shapes))
+            self.buffers = _in_one_block(caches[0], shapes)
         longest = max(map(len, paths))
         padded = tensor([path + path[:1] * (longest - len(path)) for path in paths])
         last = tensor([len(path) - 1 for path in paths])[:, None]
@@ -74,10 +78,13 @@ class Cohort:
         order = list(range(size))
         for hole, mover in zip(holes, movers, strict=True):
             order[hole] = mover
-        for index, buffer in enumerate(self.buffers):
-            if 2 * size <= buffer.shape[1]:
-                self.buffers[index] = buffer[:, order]
-            elif holes:
+        if 2 * size <= max(buffer.shape[1] for buffer in self.buffers):
+            old, rows = self.buffers, self._prefiller.model.tensor(order)
+            self.buffers = _in_one_block(old[0], [(2, size, *buffer.shape[2:]) for buffer in old])
+            for buffer, smaller in zip(old, self.buffers, strict=True):
+                torch.index_select(buffer, 1, rows, out=smaller)
+        elif holes:
+            for buffer in self.buffers:
                 buffer[:, holes] = buffer[:, movers]
         self.size = size
         return order
