@@ -12,12 +12,12 @@ import numpy as np
 
 from lm_eval_idiomalign import __version__, shortcuts
 from lm_eval_idiomalign.core import text
-from lm_eval_idiomalign.core.rows import Item, grouped_by, subgroup
+from lm_eval_idiomalign.core.rows import Item
 from lm_eval_idiomalign.core.settings import cache_dir
 from lm_eval_idiomalign.core.text import digest
-from lm_eval_idiomalign.files.folders import file_hash
+from lm_eval_idiomalign.files.folders import file_hash, replacing
 from lm_eval_idiomalign.shortcuts.classifier import classifier_scores
-from lm_eval_idiomalign.shortcuts.rules import blind_baselines
+from lm_eval_idiomalign.shortcuts.rules import blind_baselines, by_subgroup
 from lm_eval_idiomalign.tasks.task import Rows
 
 RULE = "Best blind rule"
@@ -43,9 +43,8 @@ def _cached(items: tuple[Item, ...]) -> Blind:
     with suppress(OSError, msgspec.DecodeError):
         return msgspec.json.decode(path.read_bytes(), type=Blind)
     found = _computed(items)
-    with suppress(OSError):  # A read-only cache costs only time, and so does a half-written file.
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(msgspec.json.encode(found))
+    with suppress(OSError), replacing(path) as part:  # A read-only cache costs only time.
+        part.write_bytes(msgspec.json.encode(found))
     return found
 
 
@@ -57,10 +56,9 @@ def _method() -> list[str]:
 
 
 def _computed(items: Sequence[Item]) -> Blind:
-    subgroups = sorted(grouped_by(items, lambda item: subgroup(item.target_lang)).items())
     by_rule: dict[str, float] = {}
     rules = {}
-    for name, own in subgroups:
+    for name, own in by_subgroup(items).items():
         rules[name], scores = _cross_validated(own)
         by_rule.update(zip((item.id for item in own), scores, strict=True))
     by_classifier = dict(zip((item.id for item in items), classifier_scores(items)[0].tolist(), strict=True))

@@ -135,7 +135,7 @@ def test_a_move_that_the_judge_refuses_can_be_reworded_or_given_up(tab, page, ju
 
 @pytest.mark.parametrize("file", ["progress.json", "transcripts.jsonl"])
 def test_a_failing_save_is_said_and_shows_no_result(tab, page, tmp_path, file):
-    blocked = tmp_path / "out" / f".{file}.part"
+    blocked = tmp_path / "out" / file
     blocked.mkdir()  # Permissions would not stop root.
     tab.goto(page.url)
     enter(tab, "Round 1", "mobile phone")
@@ -225,12 +225,12 @@ def test_a_guess_is_never_played_as_the_question_nor_a_round_lost_to_a_repeat(ta
 
 
 def test_giving_up_leaves_the_item_open_if_it_cannot_be_saved(tab, page, items, tmp_path):
-    (tmp_path / "out" / ".transcripts.jsonl.part").mkdir()
+    (tmp_path / "out" / "transcripts.jsonl").mkdir()
     tab.goto(page.url)
     click(tab, "Stuck?")
     click(tab, "Give up")
     expect(tab.get_by_role("alert")).to_contain_text("the game has not moved on")
-    (tmp_path / "out" / ".transcripts.jsonl.part").rmdir()
+    (tmp_path / "out" / "transcripts.jsonl").rmdir()
     restarted = sit(items, tmp_path / "out")
     assert (restarted.position, restarted.folder.transcripts()) == (0, [])
 

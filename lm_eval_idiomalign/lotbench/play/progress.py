@@ -13,6 +13,7 @@ import msgspec
 from lm_eval_idiomalign.core.errors import IdiomAlignError
 from lm_eval_idiomalign.core.signature import Signature
 from lm_eval_idiomalign.core.text import within
+from lm_eval_idiomalign.files.folders import replacing
 from lm_eval_idiomalign.files.versions import decode_versioned
 from lm_eval_idiomalign.judge.check import CHANCE_FIELD, FIELD, JudgeCheck
 from lm_eval_idiomalign.lotbench.game import Match
@@ -108,9 +109,8 @@ class PlayFolder:
             self._write(TRANSCRIPTS, "".join(encode(done) + "\n" for done in transcripts).encode())
 
     def _write(self, name: str, data: bytes) -> None:
-        part = self.path / f".{name}.part"
-        part.write_bytes(data)
-        part.replace(self.path / name)
+        with replacing(self.path / name) as part:
+            part.write_bytes(data)
 
     def _load(self, file: Path) -> None:
         saved = _read(file)
