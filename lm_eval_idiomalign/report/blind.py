@@ -1,6 +1,7 @@
 """What a player scores on multiple choice without reading the question."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, lru_cache
 from itertools import chain
@@ -16,13 +17,12 @@ from lm_eval_idiomalign.core.rows import Item
 from lm_eval_idiomalign.core.settings import cache_dir
 from lm_eval_idiomalign.core.text import digest
 from lm_eval_idiomalign.files.folders import file_hash, replacing
-from lm_eval_idiomalign.shortcuts.classifier import classifier_scores
+from lm_eval_idiomalign.shortcuts.classifier import FOLDS, classifier_scores
 from lm_eval_idiomalign.shortcuts.rules import blind_baselines, by_subgroup
 from lm_eval_idiomalign.tasks.task import Rows
 
 RULE = "Best blind rule"
 CLASSIFIER = "Options-only classifier"
-_FOLDS = 5
 
 
 class Blind(NamedTuple):
@@ -56,22 +56,22 @@ def _method() -> list[str]:
 
 
 def _computed(items: Sequence[Item]) -> Blind:
-    by_rule: dict[str, float] = {}
-    rules = {}
-    for name, own in by_subgroup(items).items():
-        rules[name], scores = _cross_validated(own)
-        by_rule.update(zip((item.id for item in own), scores, strict=True))
-    by_classifier = dict(zip((item.id for item in items), classifier_scores(items)[0].tolist(), strict=True))
-    return Blind({RULE: by_rule, CLASSIFIER: by_classifier}, rules)
+    with ThreadPoolExecutor(1) as beside:  # The classifier leaves the interpreter's lock to the rules.
+        classified = beside.submit(classifier_scores, items)
+        best = {name: _cross_validated(own) for name, own in by_subgroup(items).items()}
+    by_rule = {key: score for _, scores in best.values() for key, score in scores.items()}
+    by_classifier = dict(zip((item.id for item in items), classified.result()[0].tolist(), strict=True))
+    return Blind({RULE: by_rule, CLASSIFIER: by_classifier}, {name: rule for name, (rule, _) in best.items()})
 
 
-def _cross_validated(items: Sequence[Item]) -> tuple[str, list[float]]:
+def _cross_validated(items: Sequence[Item]) -> tuple[str, dict[str, float]]:
     """The best rule's name, and each item's score.
 
     An item is scored by the rule that is best on the other folds, so that luck cannot pick the rule.
     """
     rules = blind_baselines(items)
     table = np.array(list(rules.values()))
-    folds = np.array([int(digest(item.pair_id, 8), 16) % _FOLDS for item in items])
-    best = np.array([table[:, folds != fold].sum(axis=1).argmax() for fold in range(_FOLDS)])
-    return list(rules)[table.sum(axis=1).argmax()], table[best[folds], np.arange(len(items))].tolist()
+    folds = np.array([int(digest(item.pair_id, 8), 16) % FOLDS for item in items])
+    best = np.array([table[:, folds != fold].sum(axis=1).argmax() for fold in range(FOLDS)])
+    scores = zip((item.id for item in items), table[best[folds], np.arange(len(items))].tolist(), strict=True)
+    return list(rules)[table.sum(axis=1).argmax()], dict(scores)
