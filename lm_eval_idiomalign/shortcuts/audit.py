@@ -143,7 +143,7 @@ def _options(items: Sequence[Item], classifier: bool) -> OptionAudit:
         subgroups={name: len(group) for name, group in groups.items()},
         positions={name: [counts[place] for place in range(4)] for name, counts in positions.items()},
         with_reverse=sum((item.pair_id, item.target_lang) in asked for item in items),
-        commonest_distractor=max(sorted(distractors.items()), key=lambda entry: entry[1], default=("", 0)),
+        commonest_distractor=min(distractors.items(), key=lambda each: (-each[1], each[0]), default=("", 0)),
         baselines=_baselines(groups, classifier),
     )
 
